@@ -1,0 +1,179 @@
+"""The distribution of one item's decision variable, given its stimulus, as a histogram."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .. import noises
+from ..compiling import jit_once
+from ..program import Arguments, elementary
+from ..world import Values
+from .interpolation import cubic_weights
+from .route import Setup, pytree, static
+
+MOST_PROBES = 64
+"""The most stimuli that a `GammaTable` holds."""
+
+_CHUNK = 16
+_BINS = (96, 224, 640, 1536, 3072)
+_FINENESS = (1.0, 1.6, 2.5, 3.0, 3.0)
+_NO_INFORMATION = 1e-30
+
+
+class Histogram(NamedTuple):
+    edges: Array
+    """[bin + 1]: the variable at the bins' ends. It need not be in order."""
+    mass: Array
+    """[stimulus, bin]"""
+
+    def below(self, thresholds: Array, blur: Array | None = None, xp: Any = jnp) -> Array:
+        """P(variable + Normal(0, blur) ≤ each threshold): [stimulus, threshold]."""
+        low = xp.minimum(self.edges[:-1], self.edges[1:])[:, None]
+        length = xp.abs(xp.diff(self.edges))[:, None] + 1e-12
+        if blur is None:
+            return self.mass @ xp.clip((thresholds - low) / length, 0, 1)
+
+        def ramp(z: Array) -> Array:
+            return z * noises.normal_cdf(z) + jnp.exp(-z * z / 2) / np.sqrt(2 * np.pi)
+
+        z, step = (thresholds - low) / (blur + 1e-9), length / (blur + 1e-9) + 1e-6
+        return self.mass @ ((ramp(z) - ramp(z - step)) / step)
+
+
+def histogram(
+    setup: Setup, arguments: Arguments, probes: Array, focus: Array, known: Values | None = None
+) -> Histogram:
+    """Cut the measurement axis into bins, finest where the variable passes `focus`."""
+    count, (name,) = _BINS[setup.level], setup.world.stimulus
+    centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s, **(known or {})}))(
+        probes
+    )
+    low, high = noises.span(centre, width, setup.period)
+    even = np.linspace(0, 1, count + 1)
+    variable = jax.jit(jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known)))
+
+    def adapt(y: Array, _: None) -> tuple[Array, None]:
+        excess = variable(y) - focus
+        change = jnp.abs(jnp.diff(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess)))
+        # Borrowing from the neighbours finds a peak that sits between two nodes.
+        change = 2 * change + jnp.roll(change, 1) + jnp.roll(change, -1) + 1e-12
+        effort = jnp.cumsum(0.75 * change / change.sum() + 0.25 * jnp.diff(y))
+        return jax.lax.stop_gradient(jnp.interp(even, jnp.append(0, effort), y)), None
+
+    y = jax.lax.stop_gradient(jax.lax.scan(adapt, even, length=3)[0])
+    below = noises.cdf(low + (high - low) * y - centre, width, setup.period)
+    return Histogram(variable(y), jnp.diff(below, axis=1))
+
+
+def ladder(fineness: float) -> np.ndarray:
+    """Fixed values of a log likelihood ratio, dense where evidence is weak and where it decides.
+
+    Items of very low precision pile up at 0, so the spacing there shrinks with the distance from 0.
+    """
+    core = max(1e-6, 10 ** (-1.5 - 1.5 * fineness))
+    fine = core * np.sinh(np.linspace(-1, 1, 4001) * np.arcsinh(2000 / core))
+    position = fineness * (1.5 * np.arcsinh(fine / core) + 16 * np.arctan((fine - 1) / 3))
+    return np.interp(np.arange(position[0], position[-1]), position, fine)
+
+
+@pytree
+class GammaTable:
+    """Histograms for an item whose noise depends on a gamma-distributed site that is known.
+
+    Given that site, parameters only shift the variable. So the histograms are made once, at fixed
+    values of the site, and the parameters set no more than the weight of each value.
+    """
+
+    setup: Setup = static()
+    edges: Array
+    mass: Array
+    """[value, stimulus, bin]"""
+    unit: Array
+    """The site's mean under the reference parameters."""
+
+    @classmethod
+    def build(cls, setup: Setup, reference: Values, probes: np.ndarray, scale: float) -> "GammaTable":
+        """`scale` is the size of a typical decision variable: 1 for a log likelihood ratio."""
+        fineness = _FINENESS[setup.level]
+        edges = scale * ladder(fineness)
+        y = np.linspace(*_LOG_RANGE, 2001)
+        nodes = np.interp(np.arange(_node_count(fineness)), _position(y, fineness, np), y)
+        # Fixed shapes let every level share one compiled function.
+        padded, rows = np.resize(probes, MOST_PROBES), []
+        for chunk in np.resize(nodes, (-(-len(nodes) // _CHUNK), _CHUNK)):
+            found, unit = jax.device_get(_tabulate(setup.at(1), reference, padded, chunk))
+            rows += [Histogram(*row).below(edges[1:-1], xp=np) for row in zip(*found, strict=True)]
+        below = np.array(rows)[: len(nodes), : len(probes)]
+        return cls(setup, edges, np.diff(below, prepend=0.0, append=1.0), unit)  # type: ignore[arg-type]
+
+    def histogram(self, arguments: Arguments) -> Histogram:
+        shape, mean = _gamma(self.setup, arguments)
+        centre, frozen = jnp.log(mean / self.unit), jax.lax.stop_gradient(shape)
+        low = jax.lax.stop_gradient(centre) - 6 / jnp.sqrt(frozen) - 16 / frozen
+        high = jax.lax.stop_gradient(centre) + jnp.log1p(6 / jnp.sqrt(frozen) + 16 / frozen)
+        low, count = jnp.maximum(low, _LOG_RANGE[0]), 3 * len(self.mass)
+        step = jnp.maximum(high - low, 1e-6) / count
+        y = low + step * (np.arange(count) + 0.5)
+        log_density = shape * (y - centre - jnp.expm1(y - centre)) + _log_gamma_peak(shape)
+        chance = step * jnp.exp(log_density)
+        position = _position(jnp.minimum(y, _LOG_RANGE[1]), _FINENESS[self.setup.level], jnp)
+        start, weights = cubic_weights(position, len(self.mass))
+        where = start[:, None] + np.arange(4)
+        weight = jnp.zeros(len(self.mass)).at[where].add(weights * chance[:, None])
+        # Whatever lies below the table carries no information, like its first row.
+        weight = weight.at[0].add(1 - chance.sum())
+        return Histogram(
+            self.edges + offset(self.setup, arguments), jnp.tensordot(weight, self.mass, 1)
+        )
+
+
+_LOG_RANGE = (-24.0, 12.0)
+"""The table's span in log(site / its reference mean)."""
+
+
+def _position(y: Array | np.ndarray, fineness: float, xp: Any) -> Array:
+    """The table's row, as a real number, for y = log(site / unit): dense near the reference."""
+
+    def warp(y: Array | np.ndarray | float) -> Array:
+        return fineness * (0.8 * y + 11 * xp.tanh((y + 1) / 5))
+
+    return warp(y) - warp(_LOG_RANGE[0])
+
+
+def _node_count(fineness: float) -> int:
+    return int(_position(np.array(_LOG_RANGE[1]), fineness, np)) + 1
+
+
+def _log_gamma_peak(shape: Array) -> Array:
+    """log(aᵃ e⁻ᵃ / Γ(a)), by Stirling's series where the exact terms would cancel."""
+    exact = shape * (jnp.log(shape) - 1) - jax.lax.lgamma(shape)
+    return jnp.where(shape < 1e4, exact, 0.5 * jnp.log(shape / (2 * np.pi)) - 1 / (12 * shape))
+
+
+def _gamma(setup: Setup, arguments: Arguments) -> tuple[Array, Array]:
+    """The known site's shape and mean."""
+    gamma = elementary(setup.world.run(arguments, {}, {})[setup.world.known[0]]["fn"])
+    return jnp.reshape(gamma.concentration, ()), jnp.reshape(gamma.mean, ())
+
+
+def offset(setup: Setup, arguments: Arguments) -> Array:
+    """The variable at one fixed, uninformative measurement."""
+    known = {setup.world.known[0]: jnp.full(1, _NO_INFORMATION)}
+    return setup.variable_at(arguments, jnp.zeros(()), known)
+
+
+@partial(jit_once, static_argnums=0)
+def _tabulate(setup: Setup, reference: Values, probes: Array, nodes: Array) -> tuple[Histogram, Array]:
+    arguments = {**reference, "set_size": 1}
+    zero, unit = offset(setup, arguments), _gamma(setup, arguments)[1]
+
+    def row(y: Array) -> Histogram:
+        known = {setup.world.known[0]: unit * jnp.exp(y)[None]}
+        edges, mass = histogram(setup, arguments, probes, zero + 2, known)
+        return Histogram(edges - zero, mass)
+
+    return jax.vmap(row)(nodes), unit

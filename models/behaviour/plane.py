@@ -1,0 +1,72 @@
+"""Two measurements: exact crossings along parallel lines, and quadrature across the lines."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial.hermite_e import hermegauss
+
+from ..design import Design, Levels
+from ..noises import REACH, normal_cdf
+from ..program import Arguments
+from ..world import Values, split
+from . import roots
+from .route import Group, Route, Setup, between, join, pytree, static
+
+_LINES = (7, 16, 40, 100, 250)
+_NODES = (16, 24, 40, 64, 128)
+_ROOTS = (2, 4, 4, 6, 12)
+_TURNS = np.linspace(0, 2 * np.pi, 8, endpoint=False) + 0.1
+_COMPASS = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
+
+
+@pytree
+class Plane(Route):
+    name = "crossings along lines"
+    costly = True
+
+    setup: Setup = static()
+    groups: list[Group]
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        return cls(setup, Group.split(design))
+
+    def __call__(self, levels: Levels) -> Array:
+        cost = 64 * _LINES[self.setup.level] * _NODES[self.setup.level]
+        return join([group.map(self._trial, levels, cost) for group in self.groups])
+
+    def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array:
+        world, mind, level = self.setup.world, self.setup.mind, self.setup.level
+        sources, thresholds = world.sources(arguments), mind.thresholds(arguments)
+        count = sum(int(np.prod(site.shape)) for site in sources)
+
+        @jax.jit
+        def margins(z: Array) -> Array:
+            seen = world.sense(arguments, stimuli, split(z[:count], sources))
+            return roots.margins(mind.variable(arguments, seen), thresholds)
+
+        along = _across_the_boundary(lambda z: margins(z)[0]) if count == 2 else jnp.array([1, 0])
+        aside = jnp.array([-along[1], along[0]])
+        offsets, weights = hermegauss(_LINES[level] if count == 2 else 1)
+        nodes = jnp.linspace(-REACH, REACH, _NODES[level])
+
+        def line(offset: Array) -> Array:
+            found = roots.regions(
+                lambda t: margins(t * along + offset * aside), nodes, _ROOTS[level]
+            )
+            return jax.vmap(lambda region: region.mass(normal_cdf))(found)
+
+        above = weights / weights.sum() @ jax.vmap(line)(offsets)
+        return between(1 - above) if mind.report == "choice" else above
+
+
+def _across_the_boundary(margin: Any) -> Array:
+    """The unit vector along which `margin` changes most around the origin, in noise units."""
+    points = 1.5 * _COMPASS[:, None] + 0.01 * np.array([[0, 0], [1, 0], [0, 1]])
+    values = jax.lax.stop_gradient(jax.vmap(jax.vmap(margin))(points))
+    dx, dy = (values[:, 1:] - values[:, :1]).T
+    angle = jnp.arctan2(2 * dx @ dy, dx @ dx - dy @ dy) / 2
+    return jnp.array([jnp.cos(angle), jnp.sin(angle)])

@@ -1,0 +1,77 @@
+"""Where a function of one number changes sign, and so how much noise falls where it is positive."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+_WAYS = 8
+_ROUNDS = 4
+
+
+class Positive(NamedTuple):
+    """The set where a function is positive."""
+
+    roots: Array
+    """[root]"""
+    rises: Array
+    """[root]: 1 where the function turns positive, −1 where it turns negative, 0 if unused."""
+    first: Array
+    """Whether it is positive before the first root."""
+
+    def mass(self, cdf: Callable[[Array], Array]) -> Array:
+        """The set's probability under a distribution with this CDF."""
+        return self.first + jnp.sum(self.rises * (1 - cdf(self.roots)))
+
+
+def positive(f: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
+    """Find up to `most` roots of `f` among evenly spaced `nodes`, differentiably."""
+
+    def signs(x: Array) -> Array:
+        return jax.lax.stop_gradient(jax.vmap(f)(x.ravel())).reshape(x.shape)
+
+    values = signs(nodes)
+    # Two roots may hide between neighbouring nodes: move a node to the closest approach to zero.
+    left, middle, right = values[:-2], values[1:-1], values[2:]
+    near = (middle * (left - middle) > 0) & (middle * (right - middle) >= 0)
+    bend = jnp.where(near, left - 2 * middle + right, 1.0)
+    closest = jnp.argmin(jnp.where(near, middle / bend, jnp.inf))
+    shift = jnp.where(near, (left - right) / (2 * bend), 0.0)[closest] * (nodes[1] - nodes[0])
+    moved = jnp.arange(len(nodes)) == closest + 1
+    nodes = nodes + moved * shift
+    above = jnp.where(moved, signs(nodes[closest + 1]), values) > 0
+
+    passed = jnp.cumsum(above[1:] != above[:-1])
+    before = jnp.sum(passed[:-1] <= jnp.arange(most)[:, None], axis=1)
+    rises = jnp.where(jnp.arange(most) < passed[-1], 1 - 2 * above[before], 0)
+
+    def narrow(bracket: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        low, step = bracket[0], bracket[1] / _WAYS
+        inside = signs(low[:, None] + step[:, None] * jnp.arange(1, _WAYS)) > 0
+        unchanged = jnp.cumsum(inside != above[before][:, None], axis=1) == 0
+        return (low + step * unchanged.sum(1), step), None
+
+    bracket = nodes[before], nodes[before + 1] - nodes[before]
+    low, step = jax.lax.stop_gradient(jax.lax.scan(narrow, bracket, length=_ROUNDS)[0])
+    # The last step is a secant through values that carry the parameters' gradients.
+    start, end = jax.vmap(f)(jnp.concatenate([low, low + step])).reshape(2, -1)
+    fraction = start / jnp.where((rises != 0) & (start != end), start - end, jnp.inf)
+    return Positive(low + step * fraction, rises, above[0].astype(float))
+
+
+def margins(variable: Array, thresholds: Array) -> Array:
+    """How far a scalar exceeds each criterion, or each score the best of the others."""
+    if variable.ndim == 0:
+        return variable - thresholds
+    others = jnp.where(jnp.eye(len(variable), dtype=bool), -jnp.inf, variable)
+    return variable - others.max(1)
+
+
+def regions(
+    margins_at: Callable[[Array], Array], nodes: Array, most: int
+) -> Positive:
+    """The positive set of each margin: a `Positive` with a leading axis [margin]."""
+    count = len(jax.eval_shape(margins_at, nodes[0]))
+    return jax.vmap(lambda j: positive(lambda x: margins_at(x)[j], nodes, most))(jnp.arange(count))

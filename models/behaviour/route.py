@@ -1,0 +1,164 @@
+"""What the routes of Step 3 share."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..design import Design, Levels, look_up
+from ..inference.mind import Mind
+from ..program import Arguments, Program
+from ..world import Values, World
+
+FINEST = 4
+"""The highest level of resolution. Level 0 is the coarsest."""
+
+_BLOCK = 2**21
+T = TypeVar("T")
+
+
+def static() -> Any:
+    """Mark a field of a `pytree` as part of the code, not of the data."""
+    return dataclasses.field(metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """A frozen dataclass that passes through `jit`, so equal shapes share compiled code."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
+
+
+@dataclass(frozen=True)
+class Setup:
+    """An observer in a world, with what `structure` found out about them."""
+
+    world: World
+    mind: Mind
+    motor: Program | None = None
+    """The standard deviation of a response around the observer's estimate."""
+    period: float | None = None
+    pooling: str | None = None
+    """How independent items make the decision: "sum", "max" or "argmax"; None if they do not."""
+    unit: float = 1.0
+    """The size of an item's typical decision variable: 1 for a log likelihood ratio."""
+    level: int = 0
+
+    def at(self, level: int) -> "Setup":
+        return dataclasses.replace(self, level=level, mind=self.mind.refined(level=level))
+
+    def variable_at(self, arguments: Arguments, x: Array, known: Values | None = None) -> Array:
+        """The decision variable at the flattened measurements `x`; an item's own, if pooled."""
+        seen = {**self.world.unflatten(arguments, jnp.atleast_1d(x)), **(known or {})}
+        if self.pooling == "argmax":
+            return self.mind.local_d(arguments, seen)[0]
+        return self.mind.variable(arguments, seen)
+
+    def terms(self, arguments: Arguments) -> int:
+        """Roughly how many numbers Step 2 makes for one display."""
+        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))  # type: ignore[arg-type]
+        return arguments["set_size"] * self.mind.marginal.cost(arguments, fixed)
+
+    def motor_noise(self, arguments: Arguments, estimate: Array) -> Array:
+        assert self.motor is not None
+        return jnp.broadcast_to(self.motor({**arguments, "estimate": estimate}), estimate.shape)
+
+
+class Mixture(NamedTuple):
+    """A continuous response as a mixture of Gaussians: three of [trial, component]."""
+
+    weight: Array
+    mean: Array
+    sd: Array
+
+
+class Route:
+    """A way to do the integral. Gives probabilities [trial, response], or a `Mixture`."""
+
+    name: ClassVar[str]
+    costly: ClassVar[bool] = False
+    """Whether a gradient takes too long to sample with."""
+    floor: ClassVar[float] = 1e-14
+    """The smallest probability that the route can tell from zero."""
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> "Route":
+        """Prepare for distinct trials sorted by set size, whose parameters are near `reference`."""
+        raise NotImplementedError
+
+    def __call__(self, levels: Levels) -> Any:
+        raise NotImplementedError
+
+    @property
+    def tolerance(self) -> float:
+        """The change in a probability from one level to the next that counts as converged."""
+        return 2e-4
+
+
+@pytree
+class Group:
+    """The trials of one set size."""
+
+    set_size: int = static()
+    stimuli: Values
+    index: Values
+    extra: Any
+
+    @classmethod
+    def split(cls, design: Design, extra: Callable[[Design], Any] = lambda _: ()) -> list["Group"]:
+        sizes = np.unique(design.set_size)
+        parts = [design.take(np.flatnonzero(design.set_size == size)) for size in sizes]
+        return [cls(int(p.set_size[0]), p.stimuli, p.index, extra(p)) for p in parts]  # type: ignore[arg-type]
+
+    def map(self, trial: Callable[..., Any], levels: Levels, cost: int = 1) -> Any:
+        """Apply `trial(arguments, stimuli, extra)` to each trial."""
+
+        def one(row: Any) -> Any:
+            return trial({**row[0], "set_size": self.set_size}, *row[1:])
+
+        return blockwise(one, (look_up(levels, self.index), self.stimuli, self.extra), cost)
+
+
+def example(design: Design | Group) -> Arguments:
+    """Arguments with the shapes of the largest display, for questions about structure."""
+    shapes = {name: np.zeros(index.shape[1:]) for name, index in design.index.items()}
+    return {**shapes, "set_size": int(np.max(design.set_size))}
+
+
+def blockwise(f: Callable[[Any], Any], rows: Any, cost: int) -> Any:
+    """`vmap(f)(rows)`, in blocks that bound the memory when one row makes `cost` numbers."""
+    return in_blocks(jax.vmap(f), rows, cost, axis=0)
+
+
+def in_blocks(f: Callable[[Any], Any], rows: Any, cost: int, axis: int) -> Any:
+    """Apply `f` to blocks of rows, cut along `axis`, and join its results along their first."""
+    count = jax.tree.leaves(rows)[0].shape[axis]
+    blocks = min(count, -(-count * cost // _BLOCK))
+    if blocks == 1:
+        return f(rows)
+    which = np.minimum(np.arange(blocks * -(-count // blocks)), count - 1).reshape(blocks, -1)
+
+    def block(numbers: Array) -> Any:
+        return f(jax.tree.map(lambda a: jnp.take(a, numbers, axis), rows))
+
+    result = jax.lax.map(jax.checkpoint(block), which)
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[:count], result)
+
+
+def join(parts: list[Any]) -> Any:
+    """Stack groups of trials, padding with zeros where some have fewer responses."""
+
+    def stack(*arrays: Array) -> Array:
+        width = max(a.shape[1] for a in arrays)
+        return jnp.concatenate([jnp.pad(a, ((0, 0), (0, width - a.shape[1]))) for a in arrays])
+
+    return jax.tree.map(stack, *parts)
+
+
+def between(below: Array) -> Array:
+    """Response probabilities [..., criterion + 1] from P(variable ≤ each criterion)."""
+    return jnp.diff(below, axis=-1, prepend=0.0, append=1.0)

@@ -1,0 +1,82 @@
+"""Any model: average a smoothed decision over fixed quasi-random measurements."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.special import ndtri
+
+from ..design import Design, Levels
+from ..noises import normal_cdf
+from ..program import Arguments
+from ..world import Values, size, split
+from . import roots
+from .route import Group, Mixture, Route, Setup, between, example, join, pytree, static
+
+_POINTS = (256, 1024, 4096, 16384, 65536)
+_BITS = 30
+
+
+@pytree
+class Sobol(Route):
+    name = "quasi-Monte Carlo"
+    costly = True
+    floor = 1e-4
+
+    setup: Setup = static()
+    groups: list[Group]
+    points: Array
+    """[point, dimension]: scrambled Sobol points as integers, shifted digit by digit per trial."""
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        from scipy.stats import qmc  # slow to import, and only this route needs it
+
+        rng = np.random.default_rng(0)
+        dimension = size(setup.world.sources(example(design)))
+        points = qmc.Sobol(dimension, bits=_BITS, rng=rng).random(_POINTS[setup.level])
+        groups = Group.split(design, lambda g: rng.integers(2**_BITS, size=(len(g), dimension)))
+        return cls(setup, groups, (points * 2**_BITS).astype(int))
+
+    @property
+    def tolerance(self) -> float:
+        return 1e-2
+
+    def __call__(self, levels: Levels) -> Any:
+        def cost(group: Group) -> int:
+            return len(self.points) * self.setup.terms(example(group))
+
+        return join([group.map(self._trial, levels, cost(group)) for group in self.groups])
+
+    def _trial(self, arguments: Arguments, stimuli: Values, shift: Array) -> Array | Mixture:
+        world, mind = self.setup.world, self.setup.mind
+        normals = ndtri(((self.points ^ shift) + 0.5) / 2**_BITS)
+        sources = world.sources(arguments)
+
+        def decide(z: Array) -> Array:
+            return mind.variable(arguments, world.sense(arguments, stimuli, split(z, sources)))
+
+        variable = jax.vmap(decide)(normals)
+        fraction = 0.1 * (1024 / len(normals)) ** 0.25
+        if mind.report == "estimate":
+            # Kernels fill the gaps between points, and shrinking the points keeps the variance.
+            shrunk = variable.mean() + np.sqrt(1 - fraction**2) * (variable - variable.mean())
+            motor = self.setup.motor_noise(arguments, shrunk)
+            sd = jnp.sqrt(motor**2 + fraction**2 * variable.var() + 1e-100)
+            return Mixture(jnp.full(len(sd), 1 / len(sd)), shrunk, sd)
+        thresholds = mind.thresholds(arguments)
+        margin = jax.vmap(roots.margins, (0, None))(variable, thresholds)
+        width = fraction * _spread(margin)
+        if "decision_noise" in arguments:
+            width = (width**4 + arguments["decision_noise"] ** 4) ** 0.25
+        above = normal_cdf(margin / width).mean(0)
+        return between(1 - above) if mind.report == "choice" else above / above.sum()
+
+
+def _spread(margin: Array) -> Array:
+    """The scale on which margins [point, margin] vary near zero; a long tail does not inflate it."""
+    variance = margin.var(0) + 1e-100
+    typical = jnp.exp(jnp.log(margin**2 + 1e-12 * variance).mean(0))
+    return jax.lax.rsqrt(1 / variance + 1 / (4 * typical))

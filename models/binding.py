@@ -1,0 +1,144 @@
+"""Bind an observer to a table of trials and to parameters, giving an `Experiment`."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from . import columns
+from .behaviour import structure
+from .behaviour.route import example
+from .definition import Definition
+from .design import Design, Levels, Varying
+from .experiment import Experiment
+from .parameters import draw, scaled
+from .table import Displays, check_size
+
+if TYPE_CHECKING:
+    from .observer import Observer
+
+
+def checked(trials: pd.DataFrame) -> pd.DataFrame:
+    check_size(trials)
+    return trials
+
+
+def displays(definition: Definition, trials: pd.DataFrame) -> Displays:
+    return Displays.of(trials, definition.setup.world.stimulus, definition.sized)
+
+
+def shown_stimuli(definition: Definition, displays: Displays) -> np.ndarray:
+    """Every stimulus value on the displays, flattened."""
+    arrays = [displays.column(name) for name in definition.setup.world.stimulus]
+    return np.concatenate([a[displays.shown] if a.ndim > 1 else a for a in arrays])
+
+
+def stimulus_spread(definition: Definition, displays: Displays) -> float:
+    stimuli = shown_stimuli(definition, displays)
+    return float(stimuli.std() if np.ptp(stimuli) else abs(stimuli[0]) or 1.0)
+
+
+def unknown(model: "Observer", names: Iterable[str]) -> None:
+    for name in names:
+        if name not in model.parameters:
+            problem = f"This model has no parameter '{name}'."
+            raise ValueError(f"{problem} {columns.suggest(name, model.parameters)}")
+
+
+def values(model: "Observer", displays: Displays, given: Mapping[str, Any]) -> dict[str, Varying]:
+    """Each parameter over the trials, from what the user gave or its default."""
+    unknown(model, given)
+    found = {}
+    for name, parameter in model.parameters.items():
+        value = given.get(name, parameter.default)
+        if value is None:
+            raise ValueError(f"Give a value for the parameter '{name}'.")
+        found[name] = Varying.of(displays.arrange(name, parameter.checked(name, value)))
+    return found
+
+
+def design(
+    definition: Definition,
+    displays: Displays,
+    index: Mapping[str, np.ndarray],
+    stimuli: Iterable[str],
+) -> tuple[Design, Levels]:
+    """The trials as arrays, and the distinct values of each column that the observer reads."""
+    trials, levels, index = displays.trials, {}, dict(index)
+    for name, required in definition.columns.items():
+        if columns.has(trials, name):
+            levels[name], index[name] = Varying.of(displays.column(name))
+        elif name in definition.defaults:
+            levels[name], index[name] = Varying.of(np.full(len(trials), definition.defaults[name]))
+        elif required:
+            raise ValueError(
+                f"The program's argument '{name}' is neither a parameter nor a column. Give it a"
+                f" prior, or add the column. {columns.suggest(name, trials.columns)}"
+            )
+    for name in index.keys() & set(definition.per_item):
+        index[name] = np.broadcast_to(index[name].reshape(len(trials), -1), displays.slot.shape)
+    result = Design(displays.set_size, {name: displays.column(name) for name in stimuli}, index)
+    _check_shapes(definition, displays, result)
+    return result, levels
+
+
+def _check_shapes(definition: Definition, displays: Displays, design: Design) -> None:
+    program, arguments = definition.setup.world.program, example(design)
+    sites = program.sites(definition.example(arguments["set_size"]))
+    for name, values in design.stimuli.items():
+        count = int(np.prod(sites[name].shape))
+        given = displays.set_size if values.ndim > 1 or definition.sized and count > 1 else 1
+        if count > 1 and values.ndim == 1:
+            raise ValueError(f"Site '{name}' has several items. Add columns {name}_1, {name}_2, …")
+        if (not definition.sized or count == 1) and np.any(wrong := given != count):
+            problem = f"site '{name}' holds {count} value(s), and the trial has another number."
+            columns.refuse(displays.trials, wrong, f"{problem} Give the program a set_size argument.")
+    itemwise = [n for n, i in design.index.items() if i.ndim > 1 and n not in definition.per_item]
+    believed, rule = definition.setup.mind.marginal.program, definition.setup.mind.rule
+    for name in itemwise:
+        widened = {**definition.example(arguments["set_size"]), name: arguments[name]}
+        read = name in program.arguments | believed.arguments | (rule.arguments if rule else {})
+        if not read or program.sites(widened) != sites:
+            raise ValueError(f"'{name}' has one value per trial; it cannot vary between items.")
+
+
+def spread(model: "Observer", scale: float) -> Levels:
+    """Plausible values of each parameter, from the model's priors."""
+    rng = np.random.default_rng(0)
+    return {
+        name: draw(scaled(name, parameter.prior, scale), rng, structure.PROBES)
+        for name, parameter in model.parameters.items()
+    }
+
+
+def experiment(model: "Observer", displays: Displays, index: Mapping[str, np.ndarray]) -> Experiment:
+    """`index` says which of a parameter's levels applies, [trial] or [trial, item]."""
+    definition = model.definition
+    laid_out, levels = design(definition, displays, index, definition.setup.world.stimulus)
+    plausible = spread(model, model.scale(displays))
+    route, setup = structure.choose(definition.setup, laid_out, levels, plausible)
+    reference = {n: np.full(i.max() + 1, np.median(plausible[n])) for n, i in index.items()}
+    span = definition.response_range or (0.0, 1.0)
+    if definition.response_range is None and definition.coding.report == "estimate":
+        span = _observed_range(definition, displays)
+    count, step = definition.coding.count, definition.response_step
+    return Experiment(setup, route, laid_out, levels, reference, count, span, step)
+
+
+def _observed_range(definition: Definition, displays: Displays) -> tuple[float, float]:
+    seen = shown_stimuli(definition, displays)
+    if "response" in displays.trials:
+        seen = np.append(seen, columns.numbers(displays.trials, "response", blanks=True))
+    low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
+    margin = 0.0 if high > low else abs(low) or 1.0
+    return low - margin, high + margin
+
+
+def at_values(
+    model: "Observer", displays: Displays, given: Mapping[str, Any]
+) -> tuple[Experiment, Levels]:
+    """The experiment, and the levels, for parameter values given outright."""
+    varying = values(model, displays, given)
+    bound = experiment(model, displays, {name: v.index for name, v in varying.items()})
+    return bound, {name: v.levels for name, v in varying.items()}

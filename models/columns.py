@@ -1,0 +1,75 @@
+"""Numbers out of a table of trials, with messages that name the row and the remedy."""
+
+import difflib
+import re
+from collections.abc import Iterable
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+
+
+def refuse(trials: pd.DataFrame, wrong: np.ndarray, problem: str) -> NoReturn:
+    """Raise for the first trial where `wrong`, [trial], holds."""
+    rows = np.flatnonzero(wrong)
+    label = "Line" if trials.index.name == "line" else "Row"
+    others = f" ({len(rows) - 1} more like it)" if len(rows) > 1 else ""
+    raise ValueError(f"{label} {trials.index[rows[0]]}{others}: {problem}")
+
+
+def suggest(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or lists them all."""
+    names = [str(n) for n in known]
+    close = difflib.get_close_matches(name, names, 1, 0.75)
+    return f"Did you mean '{close[0]}'?" if close else f"There are: {', '.join(names) or 'none'}."
+
+
+def numbered(trials: pd.DataFrame, name: str) -> list[str]:
+    """The columns name_1 … name_K."""
+    pattern = re.compile(rf"{re.escape(name)}_(\d+)")
+    found = sorted((int(m[1]), m[0]) for c in trials.columns if (m := pattern.fullmatch(str(c))))
+    if [number for number, _ in found] != list(range(1, len(found) + 1)):
+        columns = ", ".join(column for _, column in found)
+        raise ValueError(f"Number the columns {name}_1, {name}_2, … without gaps, not {columns}.")
+    return [column for _, column in found]
+
+
+def has(trials: pd.DataFrame, name: str) -> bool:
+    return name in trials or bool(numbered(trials, name))
+
+
+def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray:
+    """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed."""
+    if name not in trials:
+        raise ValueError(
+            f"The trials have no column '{name}'. Add it, or rename the one that holds it. "
+            + suggest(name, trials.columns)
+        )
+    column = trials[name]
+    if isinstance(column, pd.DataFrame):
+        raise ValueError(f"Two columns are named '{name}'. Remove or rename one.")
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    blank = column.isna().to_numpy()
+    if (text := ~np.isfinite(values) & ~blank).any():
+        found = column[text].iloc[0]
+        refuse(trials, text, f"'{name}' is '{found}', which is not a number. Correct that cell.")
+    if blank.any() and not blanks:
+        refuse(trials, blank, f"'{name}' is blank. Fill it in, or leave the trial out.")
+    return values
+
+
+def whole_numbers(trials: pd.DataFrame, name: str, low: int, high: int | np.ndarray, meaning: str) -> np.ndarray:
+    """One column of integers from `low` to `high`, [trial]."""
+    values = numbers(trials, name)
+    if (wrong := (values % 1 != 0) | (values < low) | (values > high)).any():
+        found = ", ".join(f"{v:g}" for v in np.unique(values)[:8])
+        problem = f"'{name}' is {values[wrong][0]:g}, but must be {meaning}."
+        refuse(trials, wrong, f"{problem} The column holds {found}: recode it.")
+    return values.astype(int)
+
+
+def per_trial_or_item(trials: pd.DataFrame, name: str) -> np.ndarray:
+    """The columns name_1 … name_K as [trial, K] with NaN for blanks, or else `name` as [trial]."""
+    if columns := numbered(trials, name):
+        return np.column_stack([numbers(trials, column, blanks=True) for column in columns])
+    return numbers(trials, name)

@@ -1,0 +1,37 @@
+"""How this package compiles and in what precision. Compiling takes most of a small fit."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# On the CPU the classic emitter compiles twice as fast, and its code runs as fast.
+_CLASSIC = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# Library kernels cost more to call than they save on arrays this small.
+_REPEATED = {**_CLASSIC, "xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_ONCE = {**_CLASSIC, "xla_backend_optimization_level": 0}
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for code that runs long enough to repay optimization."""
+    return jax.jit(function, compiler_options=_REPEATED, **options)
+
+
+def jit_once(function: Callable[..., Any], **options: Any) -> Any:
+    """`jax.jit` for small computations that run once or twice."""
+    return jax.jit(function, compiler_options=_ONCE, **options)
+
+
+def in_double(function: Callable[P, R]) -> Callable[P, R]:
+    """Run in float64 without touching JAX's global setting. Return NumPy, not JAX, arrays."""
+
+    @wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return wrapped

@@ -1,0 +1,239 @@
+"""Check an observer's program and options, and put its parts together."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+
+from .behaviour.route import Setup
+from .coding import Coding
+from .columns import suggest
+from .compiling import in_double
+from .criteria import Criteria
+from .inference.marginal import Marginal
+from .inference.mind import DERIVED, Mind, Report
+from .parameters import DECISION_NOISE, LAPSE, Parameter, spread_of
+from .program import Arguments, Program, Site, ancestors
+from .world import World
+
+_WEBER_MOTOR = Parameter(
+    lambda _: dist.LogNormal(np.log(0.08), 1.0), "nonnegative", "motor noise per unit of estimate", 0.0
+)
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Everything about an observer that does not depend on the trials."""
+
+    setup: Setup
+    coding: Coding
+    parameters: Mapping[str, Parameter]
+    columns: Mapping[str, bool]
+    """The columns read besides the stimuli, and whether each is required."""
+    defaults: Mapping[str, float]
+    per_item: tuple[str, ...]
+    sized: bool
+    """Whether the program takes `set_size`."""
+    response_range: tuple[float, float] | None
+    response_step: float
+
+    def example(self, set_size: int = 3) -> Arguments:
+        """Arguments of the simplest shapes, for questions about structure."""
+        names = [*self.parameters, *(name for name, needed in self.columns.items() if needed)]
+        return _example([*names, *self.defaults], self.per_item, set_size)
+
+
+def one_of(option: str, value: Any, *allowed: Any) -> None:
+    if value not in allowed:
+        choices = ", ".join(map(repr, allowed))
+        raise ValueError(f"{option} must be one of {choices}, not {value!r}.")
+
+
+def number(option: str, value: Any, positive: bool = False) -> float:
+    """A setting that must be a finite number."""
+    numeric = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not numeric or not np.isfinite(value) or (positive and value <= 0):
+        raise ValueError(f"{option} must be a number{' above 0' * positive}, not {value!r}.")
+    return float(value)
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _example(names: Sequence[str], per_item: tuple[str, ...], set_size: int) -> Arguments:
+    shapes = {name: np.zeros((set_size,) * (name in per_item)) for name in names}
+    return {**shapes, "set_size": set_size}
+
+
+def _constant_motor(motor_noise: Array) -> Array:
+    return motor_noise
+
+
+def _weber_motor(estimate: Array, motor_noise: Array) -> Array:
+    return motor_noise * jnp.abs(estimate)
+
+
+def _measurement(measurement: Array) -> Array:
+    return measurement
+
+
+@in_double
+def define(
+    response_names: tuple[str, ...],
+    centre: float,
+    program: Callable[..., Any],
+    infer: str,
+    settings: Mapping[str, Hashable] | None,
+    **options: Any,
+) -> Definition:
+    """Build the `Definition` for the arguments of `Observer`."""
+    one_of("report", options["report"], None, "choice", "estimate")
+    one_of("criterion", options["criterion"], "zero", "fixed", "linear", "quadratic")
+    one_of("readout", options["readout"], "mean", "map")
+    one_of("motor", options["motor"], "constant", "weber")
+    one_of("confidence", options["confidence"], 0, *range(2, 11))
+    one_of("symmetric", options["symmetric"], True, False)
+    one_of("decision_noise", options["decision_noise"], True, False)
+    fixed = tuple((settings or {}).items())
+    true = Program(program, fixed)
+    world = World(true, *(_names(options[role]) for role in ("stimulus", "measurement", "known")))
+    belief = _belief(true, options["beliefs"])
+    rule = None if options["rule"] is None else Program(options["rule"], fixed)
+    if rule is None and options["criterion"] != "zero":
+        if len(world.measurement) > 1:
+            raise ValueError("A fitted criterion on several measurements needs a `rule`.")
+        rule = Program(_measurement, renamed=(("measurement", world.measurement[0]),))
+
+    read = {**true.arguments, **belief.arguments}
+    if rule is not None:
+        read |= {n: v for n, v in rule.arguments.items() if n not in (*DERIVED, *world.seen)}
+    sized = read.pop("set_size", None) is not None
+    priors, per_item = dict(options["priors"] or {}), _names(options["per_item"])
+    defaults = dict(options["defaults"] or {})
+    names = [name for name, needed in read.items() if needed or name in priors or name in defaults]
+    arguments = _example(names, per_item, 3)
+    site = _check_sites(world, belief, infer, dict(options["given"] or {}), arguments)
+
+    report: Report = options["report"] or ("choice" if site.values else "estimate")
+    given = tuple(dict(options["given"] or {}).items())
+    mind = Mind(Marginal(belief), infer, report, given, rule, readout=options["readout"])
+    mind.marginal.latents(arguments, mind.fixed(dict.fromkeys(world.seen)))  # type: ignore[arg-type]
+    if site.values and report == "choice":
+        larger = belief.sites(_example(names, per_item, 4))[infer].values
+        if larger != site.values:
+            mind = replace(mind, report="item")
+        elif len(site.values) > 2 and (rule is None or _scores(world, mind, arguments)):
+            mind = replace(mind, report="class")
+
+    setup, extra = _respond(Setup(world, mind), centre, not site.values, options)
+    extra["lapse"] = LAPSE
+    parameters = {name: Parameter.of(name, prior) for name, prior in priors.items()}
+    for name, parameter in extra.items():
+        parameters[name] = replace(parameter, prior=parameters.pop(name, parameter).prior)
+    for name in priors.keys() - read.keys() - extra.keys():
+        raise ValueError(f"There is a prior for '{name}', which nothing reads. {suggest(name, read)}")
+    if setup.mind.criteria is not None and not setup.mind.criteria.arguments.keys() <= {*parameters, *read}:
+        raise ValueError("A linear or quadratic criterion needs the noise to be named `sigma`.")
+
+    own = site.values if site.values and (mind.report == "class" or len(site.values) == 2) else None
+    coding = Coding(mind.report, own or (0, 1), options["confidence"], response_names)
+    columns = {n: needed and n not in defaults for n, needed in read.items() if n not in parameters}
+    span, step = options["response_range"], number("response_step", options["response_step"])
+    if span is not None and not (np.shape(span) == (2,) and span[0] < span[1]):
+        raise ValueError(f"response_range must be (lowest, highest), not {span!r}.")
+    span = span and (float(span[0]), float(span[1]))
+    return Definition(setup, coding, parameters, columns, defaults, per_item, sized, span, abs(step))
+
+
+def _belief(true: Program, beliefs: Any) -> Program:
+    if callable(beliefs):
+        return Program(beliefs, true.settings)
+    for name in dict(beliefs or {}).keys() - true.arguments.keys():
+        problem = f"beliefs names '{name}', which is no argument of the program."
+        raise ValueError(f"{problem} {suggest(name, true.arguments)}")
+    return replace(true, renamed=tuple(dict(beliefs or {}).items()))
+
+
+def _check_sites(
+    world: World, belief: Program, infer: str, given: Mapping[str, int], arguments: Arguments
+) -> Site:
+    """Refuse a program whose sites cannot play their roles. Returns the inferred site."""
+    try:
+        sites, believed = world.program.sites(arguments), belief.sites(arguments)
+    except IndexError as error:
+        raise ValueError(
+            f"The program indexes a single number ({error}). If an argument holds one value per"
+            " item, name it in per_item=."
+        ) from error
+    roles = [("stimulus", world.stimulus, sites), ("measurement", world.seen, sites)]
+    roles += [("measurement", world.seen, believed), ("infer", (infer, *given), believed)]
+    for role, names, among in roles:
+        for name in names:
+            if name not in among:
+                raise ValueError(
+                    f"The program has no site '{name}'. Name a site so, or pass {role}= with its"
+                    f" name. {suggest(name, among)}"
+                )
+            if role != "stimulus" and among[name].family is None:
+                raise ValueError(f"Site '{name}' is deterministic. Draw it with numpyro.sample.")
+    site = believed[infer]
+    if site.shape or (site.values is None and site.period and site.family is not dist.Uniform):
+        raise ValueError(f"The inferred site '{infer}' must be one number, discrete or on a line.")
+
+    parents = world.program.parents(arguments)
+    sources = ancestors(parents, world.measurement, world.stimulus)
+    for name in set(world.stimulus) - sources - set(world.known):
+        raise ValueError(
+            f"No measurement depends on site '{name}'. Use the value that the site returns:"
+            f' {name} = numpyro.deterministic("{name}", …).'
+        )
+    causes = ancestors(parents, world.stimulus) | {infer}
+    for name in sorted((sources & causes & sites.keys()) - set(world.stimulus)):
+        raise ValueError(
+            f"The measurement depends on site '{name}' other than through the stimulus, so a"
+            f" trial's stimulus does not fix its noise. Add '{name}' to stimulus= and to the table."
+        )
+    return site
+
+
+def _scores(world: World, mind: Mind, arguments: Arguments) -> bool:
+    """Whether the rule gives one score per class."""
+    sites = world.program.sites(arguments)
+    seen = {name: np.zeros(sites[name].shape) for name in world.seen}
+    return jax.eval_shape(lambda: replace(mind, report="class").variable(arguments, seen)).ndim > 0
+
+
+def _respond(
+    setup: Setup, centre: float, continuous: bool, options: Mapping[str, Any]
+) -> tuple[Setup, dict[str, Parameter]]:
+    """Add what stands between the decision variable and the response, with its parameters."""
+    mind = setup.mind
+    if mind.report != "choice":
+        plain = {"criterion": "zero", "confidence": 0, "decision_noise": False}
+        for name in (name for name, value in plain.items() if options[name] != value):
+            raise ValueError(f"{name} applies only to a choice between two responses. Leave it out.")
+        if mind.report != "estimate":
+            return setup, {}
+        if options["motor"] == "weber":
+            return replace(setup, motor=Program(_weber_motor)), {"motor_noise": _WEBER_MOTOR}
+        motor = replace(spread_of("noise of the response", 0.25, "nonnegative"), default=0.0)
+        return replace(setup, motor=Program(_constant_motor)), {"motor_noise": motor}
+
+    # Criteria are in the stimulus's units unless the variable is made of log probabilities.
+    measured = continuous
+    if mind.rule is not None:
+        measured = not mind.rule.arguments.keys() & {"d", "local_d", "log_posterior"}
+    criteria = Criteria(
+        options["criterion"], options["confidence"], options["symmetric"], measured, centre
+    )
+    parameters = criteria.parameters()
+    if options["decision_noise"]:
+        in_units = spread_of(DECISION_NOISE.about, 0.25, "nonnegative")
+        parameters["decision_noise"] = in_units if measured else DECISION_NOISE
+    return replace(setup, mind=replace(mind, criteria=Program(criteria))), parameters

@@ -1,0 +1,82 @@
+"""The trials of an experiment as arrays: stimuli, set sizes, and who shares a parameter's value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Levels = Mapping[str, Any]
+"""The distinct values of each parameter and column, [level], which `Design.index` points into."""
+
+
+class Varying(NamedTuple):
+    """A quantity over trials, [trial], or over items, [trial, item]: `levels[index]`."""
+
+    levels: np.ndarray
+    index: np.ndarray  # type: ignore[assignment]
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Varying":
+        levels, index = np.unique(values, return_inverse=True)
+        return cls(levels.astype(float), index.reshape(values.shape))
+
+
+@dataclass(frozen=True)
+class Design:
+    """Arrays are [trial] or [trial, item]. A trial's items come first; the rest is padding."""
+
+    set_size: np.ndarray
+    stimuli: Mapping[str, np.ndarray]
+    index: Mapping[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.set_size)
+
+    @property
+    def shown(self) -> np.ndarray:
+        """Which items are on the display: [trial, item]."""
+        return np.arange(self.set_size.max()) < self.set_size[:, None]
+
+    def take(self, rows: np.ndarray) -> "Design":
+        """These trials, with no more padding than they need."""
+        width = self.set_size[rows].max()
+
+        def cut(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {n: a[rows, :width] if a.ndim > 1 else a[rows] for n, a in arrays.items()}
+
+        return Design(self.set_size[rows], cut(self.stimuli), cut(self.index))
+
+    def distinct(self) -> tuple["Design", np.ndarray]:
+        """Each kind of trial once, in order of set size, and where each trial went: [trial]."""
+        arrays = [*self.stimuli.values(), *self.index.values()]
+        first, inverse = distinct_rows(
+            [self.set_size, *(a * self.shown if a.ndim > 1 else a for a in arrays)]
+        )
+        return self.take(first), inverse
+
+    def per_item(self, array: np.ndarray) -> np.ndarray:
+        """One entry for each item shown, trial after trial."""
+        return np.broadcast_to(array.reshape(len(self), -1), self.shown.shape)[self.shown]
+
+    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+        """Group the items that share a set size and every argument.
+
+        Returns the first item of each such cell, and each item's cell, numbered as in `per_item`.
+        """
+        return distinct_rows([self.per_item(a) for a in (self.set_size, *self.index.values())])
+
+
+def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each distinct kind, sorted by the columns, and each row's kind."""
+    table = np.column_stack(columns)
+    order = np.lexsort(table.T[::-1])
+    new = np.append(True, (np.diff(table[order], axis=0) != 0).any(axis=1))
+    kind = np.empty(len(table), int)
+    kind[order] = np.cumsum(new) - 1
+    return order[new], kind
+
+
+def look_up(levels: Levels, index: Mapping[str, Any]) -> dict[str, Any]:
+    """Each argument's values, in the shape of its index."""
+    return {name: levels[name][where] for name, where in index.items()}

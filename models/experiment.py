@@ -1,0 +1,81 @@
+"""An observer facing a table of trials: the link from parameter values to behaviour."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from .behaviour import simulation
+from .behaviour.responses import Behaviour, Choices
+from .behaviour.route import FINEST, Route, Setup
+from .compiling import jit
+from .design import Design, Levels
+
+
+@dataclass(frozen=True)
+class Experiment:
+    setup: Setup
+    route: type[Route]
+    design: Design
+    columns: Levels
+    reference: Levels
+    """Typical values of the parameters, which only centre numerical grids."""
+    response_count: int
+    span: tuple[float, float] = (0.0, 1.0)
+    """The range of a continuous response, over which lapses are uniform."""
+    step: float = 0.0
+
+    def take(self, rows: np.ndarray) -> "Experiment":
+        return replace(self, design=self.design.take(rows))
+
+    def behaviour(self, level: int) -> Behaviour:
+        """Step 3 at one level of resolution. Equal trials are computed once."""
+        design, kind = self.design.distinct()
+        route = self.route.plan(self.setup.at(level), design, {**self.columns, **self.reference})
+        set_size = design.set_size if self.setup.mind.report == "item" else None
+        arrays: Any = (kind, design.index["lapse"], set_size)
+        return Behaviour(route, self.columns, *arrays, span=self.span, step=self.step)
+
+    def converged(self, parameters: Levels, values: np.ndarray | None = None) -> np.ndarray:
+        """Probabilities [trial, response], each trial refined until it stops changing.
+
+        For continuous responses, the CDF at `values`, [trial, value].
+        """
+        rows = np.arange(len(self.design))
+        result, _ = self._probabilities(parameters, values, 1)
+        for level in range(2, FINEST + 1):
+            if not len(rows):
+                break
+            part = None if values is None else values[rows]
+            finer, tolerance = self.take(rows)._probabilities(parameters, part, level)
+            change = np.abs(finer - result[rows, : finer.shape[1]]).max(1)
+            result[rows, : finer.shape[1]] = finer
+            rows = rows[~(change < tolerance)]
+        if not np.isfinite(result).all():
+            raise ValueError("These parameter values give the program an invalid distribution.")
+        return result
+
+    def _probabilities(
+        self, parameters: Levels, values: np.ndarray | None, level: int
+    ) -> tuple[np.ndarray, float]:
+        behaviour = self.behaviour(level)
+        return np.array(_evaluate(behaviour, parameters, values)), behaviour.route.tolerance
+
+    def simulate(self, parameters: Levels, rng: np.random.Generator, repeats: int) -> np.ndarray:
+        """Responses drawn by running the program and the observer: [trial, repeat]."""
+        design, setup = self.design, self.setup.at(1)
+        levels = {**self.columns, **parameters}
+        response = simulation.decisions(setup, design, levels, rng, repeats)
+        lapsed = rng.random(response.shape) < levels["lapse"][design.index["lapse"], None]
+        if setup.mind.report == "estimate":
+            response = np.where(lapsed, rng.uniform(*self.span, response.shape), response)
+            return np.round(response / self.step) * self.step if self.step else response
+        count = design.set_size[:, None] if setup.mind.report == "item" else self.response_count
+        return np.where(lapsed, rng.integers(count, size=response.shape), response)
+
+
+@jit
+def _evaluate(behaviour: Behaviour, parameters: Levels, values: Any) -> jax.Array:
+    responses = behaviour(parameters)
+    return responses.probability if isinstance(responses, Choices) else responses.cdf(values)

@@ -1,0 +1,1 @@
+"""Step 2: the observer's posterior given a measurement, and its read-out."""

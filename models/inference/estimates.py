@@ -1,0 +1,66 @@
+"""Read-outs of the posterior over a continuous site: its mean, and its modes."""
+
+import itertools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..program import Arguments, placeholder
+from ..world import Values
+from .marginal import Marginal
+
+_NEWTON_STEPS = 12
+
+
+def any_value(_: str, distribution: Any) -> Array | None:
+    return None if distribution is None else placeholder(distribution)
+
+
+def mean(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) -> Array:
+    """E[s | fixed], as the slope of log E[exp(t s)] at t = 0, which keeps Gaussians conjugate."""
+
+    def cumulant(t: Array) -> Array:
+        return marginal.log_density(arguments, fixed, lambda trace: t * trace[site]["value"])
+
+    return jax.jvp(cumulant, (jnp.zeros(()),), (jnp.ones(()),))[1]
+
+
+def modes(
+    marginal: Marginal, site: str, arguments: Arguments, fixed: Values
+) -> tuple[Array, Array]:
+    """Local maxima of p(s | fixed) and their log heights, both [start].
+
+    One ascent starts at the posterior mean of each combination of the discrete latents, so every
+    component of a mixture is visited.
+    """
+    discrete = [s for s, _ in marginal.latents(arguments, fixed) if s.values and not s.shape]
+    combinations = np.array(list(itertools.product(*(s.values or () for s in discrete))), int)
+
+    def height(s: Array) -> Array:
+        return marginal.log_density(arguments, {**fixed, site: s})
+
+    def slope(s: Array) -> Array:
+        return jax.jvp(height, (s,), (jnp.ones(()),))[1]
+
+    def climb(combination: Array) -> Array:
+        told = {**fixed, **{s.name: combination[i] for i, s in enumerate(discrete)}}
+
+        def local_slope(s: Array) -> Array:
+            own = lambda s: marginal.log_density(arguments, {**told, site: s})  # noqa: E731
+            return jax.jvp(own, (s,), (jnp.ones(()),))[1]
+
+        start = mean(marginal, site, arguments, told)
+        # Between two modes the curvature vanishes; the component's own then bounds the step.
+        least = 0.2 * jnp.abs(jax.jvp(local_slope, (start,), (jnp.ones(()),))[1])
+
+        def newton(s: Array, _: None) -> tuple[Array, None]:
+            gradient, curvature = jax.jvp(slope, (s,), (jnp.ones(()),))
+            return s + gradient / jnp.maximum(-curvature, least), None
+
+        return jax.lax.scan(newton, start, length=_NEWTON_STEPS)[0]
+
+    peaks = jax.vmap(climb)(combinations)
+    return peaks, jax.vmap(height)(peaks)

@@ -1,0 +1,190 @@
+"""The public route from a generative program to an observer."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from . import binding, predictions, simulating
+from .coding import Coding
+from .compiling import in_double
+from .definition import Definition, define
+from .queries import query
+from .parameters import Parameter, Prior
+from .table import Displays
+
+Names = str | Sequence[str]
+
+
+class Observer:
+    """A Bayesian observer, derived from the generative model that it believes in.
+
+    Parameters
+    ----------
+    program
+        Step 1: a NumPyro program for one trial. Its arguments are parameters (those in `priors`),
+        `set_size`, or columns of the table of trials.
+    infer
+        The site that the observer reports on: discrete for a choice, continuous for an estimate.
+    priors
+        The experimenter's prior for each parameter. Every observer also has `lapse`.
+    stimulus, measurement
+        The sites that the experimenter sets, and that the observer sees. One name or several.
+    known
+        Further sites that the observer sees, such as a precision that varies between items.
+    given
+        Values of sites that the observer has been told, such as `{"target_present": 1}`.
+    settings
+        Arguments of the program that are the same on every trial, passed as they are.
+    defaults
+        Values for columns that a table may leave out.
+    per_item
+        Arguments that the program must receive as an array [item], because it indexes them.
+    beliefs
+        What the observer assumes, where that is not the truth: another program, or a mapping from
+        an argument to the parameter that stands in for it, such as `{"sigma": "assumed_sigma"}`.
+    rule
+        A function that replaces the Bayesian decision variable. It may ask by name for the sites
+        seen, parameters, columns, `d`, `local_d`, `log_posterior` and `estimate`. It returns a
+        number that is positive for response 1, one score per response, or the estimate.
+    report
+        "choice" turns a continuous `infer` into a two-way choice on the rule's sign.
+    criterion
+        Where the choice criterion lies: at "zero"; or fitted, and "fixed", or "linear" or
+        "quadratic" in `sigma`. Without a `rule`, fitted criteria apply to the measurement itself.
+    confidence, symmetric
+        The number of confidence ratings, and whether both choices share their steps.
+    decision_noise
+        Whether Gaussian noise is added to a two-choice decision variable.
+    readout
+        The estimate: the posterior's "mean", or its highest mode, "map".
+    motor
+        Whether `motor_noise` on an estimate is "constant", or a "weber" fraction of it.
+    response_range, response_step
+        The range over which lapses spread an estimate (by default, that of the stimuli and
+        responses), and the grain that estimates are recorded in.
+    """
+
+    response_names: tuple[str, ...] = ()
+    """What each response means."""
+    truth: str | None = None
+    """The column that holds the correct response, if it is not named after `infer`."""
+    usual_set_size: int = 4
+    """The set size of simulated trials that give none."""
+    criterion_centre: float = 0.0
+    """Where a fitted criterion is expected."""
+
+    def __init__(
+        self,
+        program: Callable[..., Any],
+        infer: str,
+        priors: Mapping[str, Prior | Parameter] | None = None,
+        *,
+        stimulus: Names = "stimulus",
+        measurement: Names = "measurement",
+        known: Names = (),
+        given: Mapping[str, int] | None = None,
+        settings: Mapping[str, Hashable] | None = None,
+        defaults: Mapping[str, float] | None = None,
+        per_item: Names = (),
+        beliefs: Callable[..., Any] | Mapping[str, str] | None = None,
+        rule: Callable[..., Any] | None = None,
+        report: Literal["choice", "estimate"] | None = None,
+        criterion: Literal["zero", "fixed", "linear", "quadratic"] = "zero",
+        confidence: int = 0,
+        symmetric: bool = True,
+        decision_noise: bool = False,
+        readout: Literal["mean", "map"] = "mean",
+        motor: Literal["constant", "weber"] = "constant",
+        response_range: tuple[float, float] | None = None,
+        response_step: float = 0.0,
+    ) -> None:
+        options = {name: value for name, value in locals().items() if name != "self"}
+        self.definition: Definition = define(self.response_names, self.criterion_centre, **options)
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """Every parameter, by name."""
+        return self.definition.parameters
+
+    @property
+    def coding(self) -> Coding:
+        return self.definition.coding
+
+    def scale(self, displays: Displays) -> float:
+        """The size of the stimuli that default priors scale with: their standard deviation."""
+        return binding.stimulus_spread(self.definition, displays)
+
+    def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
+        """The trials as Step 3 reads them. A model may fill in stimuli or use a symmetry here."""
+        return trials
+
+    def check(self, trials: pd.DataFrame) -> None:
+        """Refuse trials that contradict the model's settings, before they are fitted."""
+
+    def displays(self, trials: pd.DataFrame) -> Displays:
+        return binding.displays(self.definition, self.prepare(binding.checked(trials)))
+
+    @in_double
+    def response_probability(self, trials: pd.DataFrame, **parameters: Any) -> np.ndarray:
+        """Step 3: p(response | stimulus) = ∫ p(response | x) p(x | stimulus) dx, [trial, response].
+
+        Each parameter is a number, an array [trial] or an array [trial, item], in the stimulus's
+        units. With confidence ratings the columns run from the surest 0 to the surest 1.
+        """
+        return predictions.probability(self, trials, parameters)
+
+    @in_double
+    def response_density(
+        self, trials: pd.DataFrame, values: Any, **parameters: Any
+    ) -> np.ndarray:
+        """Step 3 for estimates: the density p(ŝ | stimulus) at `values`, [trial, value]."""
+        return predictions.density(self, trials, values, parameters)
+
+    @in_double
+    def predict(self, trials: pd.DataFrame, **parameters: Any) -> pd.DataFrame:
+        """The trials with a column `p_<response>` per response, or an estimate's mean and SD."""
+        return predictions.table(self, trials, parameters)
+
+    @in_double
+    def roc(self, trials: pd.DataFrame, points: int = 41, **parameters: Any) -> pd.DataFrame:
+        """Hit and false-alarm rates over these trials, as the criterion moves by `shift`.
+
+        The row with shift 0 is the observer as it is. The trials need the correct response.
+        """
+        return predictions.roc(self, trials, points, parameters)
+
+    @in_double
+    def simulate(self, trials: pd.DataFrame | int, seed: int = 0, **parameters: Any) -> pd.DataFrame:
+        """A simulated experiment: the trials with responses, and stimuli too if they have none."""
+        return simulating.simulate(self, trials, np.random.default_rng(seed), parameters)
+
+    @in_double
+    def posterior(
+        self,
+        seen: Any,
+        of: str | None = None,
+        given: Mapping[str, int] | None = None,
+        **arguments: Any,
+    ) -> np.ndarray:
+        """Step 2: p(site | x) for a discrete site, by default the inferred one: [..., value].
+
+        `seen` is the measurement, [..., item] in a plate, or a mapping from each seen site to its
+        values. `arguments` give parameters and columns, as numbers or arrays that broadcast to it.
+        """
+        return np.exp(query(self, "log_posterior", seen, arguments, of, given))
+
+    @in_double
+    def d(self, seen: Any, **arguments: Any) -> np.ndarray:
+        """Step 2: the log posterior ratio d = log p(1 | x) − log p(0 | x), [...]."""
+        return query(self, "d", seen, arguments)
+
+    def confidence(self, seen: Any, **arguments: Any) -> np.ndarray:
+        """Step 2: |d|, [...]."""
+        return np.abs(self.d(seen, **arguments))
+
+    @in_double
+    def estimate(self, seen: Any, **arguments: Any) -> np.ndarray:
+        """Step 2: the read-out of the posterior over a continuous site, [...]."""
+        return query(self, "estimate", seen, arguments)

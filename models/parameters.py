@@ -1,0 +1,112 @@
+"""An observer's parameters: what they mean, which values they can take, and their priors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+
+Prior = dist.Distribution | Callable[[float], dist.Distribution]
+"""A distribution, or a function from the stimuli's scale to one, so that units do not matter."""
+
+Domain = Literal["positive", "nonnegative", "probability", "real"]
+
+_ALLOWED: dict[Domain, tuple[Callable[[np.ndarray], Any], str]] = {
+    "positive": (lambda v: v > 0, "above 0"),
+    "nonnegative": (lambda v: v >= 0, "0 or more"),
+    "probability": (lambda v: (v >= 0) & (v <= 1), "from 0 to 1"),
+    "real": (np.isfinite, "a finite number"),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A quantity of the observer that can be fitted."""
+
+    prior: Prior
+    domain: Domain
+    about: str = ""
+    default: float | None = None
+    """The value used in predictions when none is given. Fits leave the parameter free."""
+
+    @classmethod
+    def of(cls, name: str, prior: "Prior | Parameter") -> "Parameter":
+        """A parameter whose domain is read off its prior."""
+        if isinstance(prior, Parameter):
+            return prior
+        low, high = bounds(scaled(name, prior, 1.0))
+        if low < 0:
+            return cls(prior, "real")
+        if (low, high) == (0, 1):
+            return cls(prior, "probability")
+        return cls(prior, "positive" if low > 0 else "nonnegative")
+
+    def checked(self, name: str, value: Any) -> np.ndarray:
+        """`value` as an array of numbers that this parameter can take."""
+        allowed, wording = _ALLOWED[self.domain]
+        try:
+            array = np.asarray(value, float)
+        except (TypeError, ValueError):
+            raise ValueError(f"{name} must be a number, not {value!r}.") from None
+        # Blank entries pad per-item arrays, and are checked against the set size later.
+        wrong = ~(allowed(array) & np.isfinite(array)) & ~(np.isnan(array) & (array.ndim == 2))
+        if wrong.any():
+            raise ValueError(f"{name} must be {wording}, not {array[wrong].flat[0]:g}.")
+        return array
+
+
+def scaled(name: str, prior: Any, scale: float) -> dist.Distribution:
+    """The prior for stimuli of this scale."""
+    if callable(prior) and not isinstance(prior, dist.Distribution):
+        prior = prior(scale)
+    if not isinstance(prior, dist.Distribution) or prior.shape() or prior.support.is_discrete:
+        raise ValueError(
+            f"The prior of {name} must be a continuous NumPyro distribution over one number, such"
+            " as dist.LogNormal(1, 1). To hold a parameter at a value, fix it instead."
+        )
+    return prior
+
+
+def bounds(prior: dist.Distribution) -> tuple[float, float]:
+    """The ends of a prior's support."""
+    support = prior.support
+    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+    return float(low), float(high)
+
+
+def draw(prior: Any, rng: np.random.Generator, count: int) -> np.ndarray:
+    """`count` values from a prior. NumPy draws the usual ones, which spares a compilation."""
+    samplers: dict[type, Callable[[], np.ndarray]] = {
+        dist.Normal: lambda: rng.normal(prior.loc, prior.scale, count),
+        dist.LogNormal: lambda: rng.lognormal(prior.loc, prior.scale, count),
+        dist.Uniform: lambda: rng.uniform(prior.low, prior.high, count),
+        dist.Beta: lambda: rng.beta(prior.concentration1, prior.concentration0, count),
+    }
+    if type(prior) in samplers:
+        return samplers[type(prior)]()
+    return np.asarray(prior.sample(jax.random.key(rng.integers(2**31)), (count,)), float)
+
+
+def describe(prior: dist.Distribution) -> str:
+    """A prior as one would type it."""
+    base = getattr(prior, "base_dist", None)
+    names = [name for name in prior.arg_constraints if hasattr(prior, name)]
+    values = [f"{float(getattr(prior, name)):.4g}" for name in names]
+    if base is not None and "Truncated" in type(prior).__name__:
+        values.insert(0, describe(base))
+    return f"{type(prior).__name__}({', '.join(values)})"
+
+
+def spread_of(about: str, fraction: float = 0.5, domain: Domain = "positive") -> Parameter:
+    """A width in the stimulus's units: within a factor of 20 of `fraction` × the scale."""
+    return Parameter(lambda scale: dist.LogNormal(np.log(fraction * scale), 1.5), domain, about)
+
+
+SIGMA = spread_of("noise of a measurement")
+PRIOR = Parameter(lambda _: dist.Beta(4.0, 4.0), "probability", "belief in response 1", 0.5)
+LAPSE = Parameter(lambda _: dist.Beta(1.0, 10.0), "probability", "chance of a random response", 0.0)
+DECISION_NOISE = Parameter(
+    lambda _: dist.LogNormal(-1.0, 1.0), "nonnegative", "noise added to the decision variable"
+)

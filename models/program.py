@@ -1,0 +1,218 @@
+"""Step 1: run a generative program with chosen values at its sites, and describe those sites."""
+
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+from jax import Array
+from numpyro import handlers
+from numpyro.ops.provenance import eval_provenance
+
+from .noises import period_of
+
+Arguments = Mapping[str, Any]
+"""One trial's parameters and columns, each [] or [item], and `set_size`, a Python int."""
+
+Trace = dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Site:
+    """What is known of a node of the generative model before any number is computed."""
+
+    name: str
+    shape: tuple[int, ...]
+    family: type | None = None
+    """The distribution's class; None at a deterministic site."""
+    values: tuple[int, ...] | None = None
+    """The values of a finite discrete site."""
+    period: float | None = None
+    """The period of a von Mises site, or the length of a uniform site's fixed interval."""
+    discrete: bool = False
+    multivariate: bool = False
+
+
+@dataclass(frozen=True)
+class Program:
+    """A function with its fixed settings. Hashable, so that equal models share compiled code."""
+
+    function: Callable[..., Any]
+    settings: tuple[tuple[str, Hashable], ...] = ()
+    renamed: tuple[tuple[str, str], ...] = ()
+    """Pairs (argument, the name that supplies it), for beliefs that differ from the truth."""
+
+    @property
+    def arguments(self) -> dict[str, bool]:
+        """The names this function reads, and whether each is required."""
+        fixed, source = dict(self.settings), dict(self.renamed)
+        return {
+            source.get(name, name): parameter.default is parameter.empty
+            for name, parameter in _parameters(self.function).items()
+            if name not in fixed
+        }
+
+    def __call__(self, arguments: Arguments) -> Any:
+        available = {**arguments, **dict(self.settings)}
+        available |= {name: arguments[source] for name, source in self.renamed}
+        wanted = _parameters(self.function)
+        return self.function(**{name: available[name] for name in wanted if name in available})
+
+    def run(self, arguments: Arguments, choose: Callable[[str, Any], Any]) -> Trace:
+        """Trace the program, asking `choose(name, distribution)` for each site's value.
+
+        At a deterministic site the distribution is None, and answering None keeps its value.
+        """
+
+        def substitute(site: dict[str, Any]) -> Any:
+            if site["type"] not in ("sample", "deterministic"):
+                return None
+            if site.get("is_observed"):
+                raise ValueError(
+                    f"Site '{site['name']}' has obs= or is a factor. A generative model only draws"
+                    " values: remove it. The measurement is filled in for you."
+                )
+            return choose(site["name"], site.get("fn"))
+
+        trace = handlers.trace(handlers.substitute(self, substitute_fn=substitute))
+        sites = trace.get_trace(arguments)
+        return {name: site for name, site in sites.items() if site["type"] != "plate"}
+
+    def sites(self, arguments: Arguments) -> dict[str, Site]:
+        """The program's sites in order, for arguments of these shapes."""
+        return _describe(self, *_shapes(arguments))
+
+    def parents(self, arguments: Arguments) -> dict[str, frozenset[str]]:
+        """The sites and arguments that each site reads directly."""
+        return _parents(self, *_shapes(arguments))
+
+
+def elementary(distribution: Any) -> Any:
+    """A distribution without the wrappers that plates and `to_event` put around it."""
+    while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def finite_support(distribution: Any) -> tuple[int, ...] | None:
+    """Every value of a discrete distribution with fixed bounds; None for any other."""
+    support = distribution.support
+    if isinstance(support, type(dist.constraints.boolean)):
+        return (0, 1)
+    if isinstance(support, dist.constraints.integer_interval):
+        bounds = _fixed_bounds(support)
+        return None if bounds is None else tuple(range(int(bounds[0]), int(bounds[1]) + 1))
+    return None
+
+
+def _fixed_bounds(support: Any) -> tuple[float, float] | None:
+    bounds = support.lower_bound, support.upper_bound
+    if any(isinstance(bound, jax.core.Tracer) for bound in bounds):
+        return None
+    return float(np.min(bounds[0])), float(np.max(bounds[1]))
+
+
+def placeholder(distribution: Any) -> Array:
+    """Some value of the right shape and type, for a site whose value does not matter."""
+    discrete = distribution.support.is_discrete
+    value = jnp.zeros(distribution.shape(), int if discrete else float)
+    return value if discrete else distribution.support.feasible_like(value)
+
+
+@lru_cache
+def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters
+    return {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+
+
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+def _shapes(arguments: Arguments) -> tuple[int, Shapes]:
+    shapes = ((name, jnp.shape(value)) for name, value in arguments.items() if name != "set_size")
+    return arguments["set_size"], tuple(sorted(shapes))
+
+
+def _abstract(shapes: Shapes) -> dict[str, jax.ShapeDtypeStruct]:
+    return {name: jax.ShapeDtypeStruct(shape, jnp.result_type(float)) for name, shape in shapes}
+
+
+@lru_cache(maxsize=512)
+def _describe(program: Program, set_size: int, shapes: Shapes) -> dict[str, Site]:
+    sites: dict[str, Site] = {}
+
+    def record(arguments: Arguments) -> None:
+        trace = program.run(
+            {**arguments, "set_size": set_size},
+            lambda _, distribution: None if distribution is None else placeholder(distribution),
+        )
+        sites.update({name: _site(name, site) for name, site in trace.items()})
+
+    try:
+        jax.eval_shape(record, _abstract(shapes))
+    except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
+            jax.errors.TracerIntegerConversionError) as error:  # fmt: skip
+        raise ValueError(
+            f"The program '{program.function.__name__}' uses a random value or a parameter in a"
+            " Python `if`, a list index or a NumPy call. Write jnp.where(condition, a, b),"
+            " jnp.array(values)[index] and jax.numpy functions instead."
+        ) from error
+    return sites
+
+
+def _site(name: str, site: dict[str, Any]) -> Site:
+    shape = jnp.shape(site["value"])
+    if site["type"] != "sample":
+        return Site(name, shape)
+    base = elementary(site["fn"])
+    period = period_of(base)
+    if isinstance(base, dist.Uniform) and (bounds := _fixed_bounds(base.support)):
+        period = bounds[1] - bounds[0]
+    discrete, multivariate = base.support.is_discrete, base.event_dim > 0
+    return Site(name, shape, type(base), finite_support(base), period, discrete, multivariate)
+
+
+@lru_cache(maxsize=512)
+def _parents(program: Program, set_size: int, shapes: Shapes) -> dict[str, frozenset[str]]:
+    sites = _describe(program, set_size, shapes)
+
+    def own_terms(**inputs: Array) -> dict[str, Any]:
+        arguments = {name: inputs[f"argument {name}"] for name, _ in shapes}
+        terms: dict[str, Any] = {}
+
+        class Cut(handlers.Messenger):
+            """Note what each site was computed from, then hand its children a fresh input."""
+
+            def process_message(self, site: dict[str, Any]) -> None:
+                if (name := site["name"]) not in sites:
+                    return
+                if site["type"] == "deterministic":
+                    terms[name] = jnp.asarray(site["value"])
+                    site["value"] = inputs[name].astype(terms[name].dtype)
+                else:
+                    site["value"] = inputs[name].astype(int if sites[name].discrete else float)
+                    terms[name] = site["fn"].log_prob(site["value"])
+
+        Cut(program)({**arguments, "set_size": set_size})
+        return terms
+
+    inputs = {f"argument {name}": value for name, value in _abstract(shapes).items()}
+    inputs |= _abstract(tuple((name, site.shape) for name, site in sites.items()))
+    found = eval_provenance(own_terms, **inputs)
+    return {name: frozenset(found[name]) - {name} for name in sites}
+
+
+def ancestors(
+    parents: Mapping[str, frozenset[str]], names: tuple[str, ...], stop: tuple[str, ...] = ()
+) -> set[str]:
+    """Everything that `names` depend on, looking no further back than the sites in `stop`."""
+    found = set(names)
+    for name in reversed(list(parents)):
+        if name in found and name not in stop:
+            found |= parents[name]
+    return found - set(names)

@@ -1,0 +1,82 @@
+"""Lay a table of trials out as displays: which items were shown, and their values."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from . import columns
+
+MOST_TRIALS = 2_000_000
+MOST_ITEMS = 128
+
+
+@dataclass(frozen=True)
+class Displays:
+    """Where each trial's items stand among the numbered columns."""
+
+    trials: pd.DataFrame
+    set_size: np.ndarray
+    """[trial]"""
+    slot: np.ndarray
+    """[trial, item]: the column, from 0, of a trial's first, second … item. Blanks are skipped."""
+
+    @classmethod
+    def of(cls, trials: pd.DataFrame, stimuli: Iterable[str], sized: bool) -> "Displays":
+        """`sized` says whether the model needs a set size even without numbered stimuli."""
+        check_size(trials)
+        names = [name for name in stimuli if columns.numbered(trials, name)]
+        if not names:
+            set_size = set_sizes(trials) if sized else np.ones(len(trials), int)
+            return cls(trials, set_size, np.tile(np.arange(set_size.max()), (len(trials), 1)))
+        filled = ~np.isnan(columns.per_trial_or_item(trials, names[0]))
+        set_size = filled.sum(1)
+        if (wrong := (set_size < 1) | (set_size > MOST_ITEMS)).any():
+            problem = f"{set_size[wrong][0]} of the '{names[0]}' columns are filled in."
+            columns.refuse(trials, wrong, f"{problem} A trial needs 1 to {MOST_ITEMS}.")
+        if "set_size" in trials and (wrong := set_sizes(trials) != set_size).any():
+            columns.refuse(
+                trials,
+                wrong,
+                f"'set_size' is {set_sizes(trials)[wrong][0]}, but {set_size[wrong][0]} stimuli are"
+                " filled in. Leave the stimuli beyond the set size blank.",
+            )
+        return cls(trials, set_size, np.argsort(~filled, 1, stable=True)[:, : set_size.max()])
+
+    @property
+    def shown(self) -> np.ndarray:
+        return np.arange(self.slot.shape[1]) < self.set_size[:, None]
+
+    def column(self, name: str) -> np.ndarray:
+        """A column as [trial], or numbered columns as [trial, item]."""
+        return self.arrange(name, columns.per_trial_or_item(self.trials, name))
+
+    def arrange(self, name: str, values: np.ndarray) -> np.ndarray:
+        """A number or [trial] as [trial]; [trial, column] as [trial, item]."""
+        count = len(self.trials)
+        width = self.slot[self.shown].max() + 1
+        if values.ndim == 0 or values.shape == (count,):
+            return np.broadcast_to(values, count)
+        if values.ndim != 2 or len(values) not in (1, count) or values.shape[1] < width:
+            raise ValueError(
+                f"{name} has shape {values.shape}. Give one number, one per trial ({count},), or"
+                f" one per item ({count}, {width})."
+            )
+        values = np.broadcast_to(values, (count, values.shape[1]))
+        items = np.take_along_axis(values, np.where(self.shown, self.slot, self.slot[:, :1]), 1)
+        if (wrong := pd.isna(items).any(1)).any():
+            problem = f"'{name}' is blank for an item that is shown. Fill it in."
+            columns.refuse(self.trials, wrong, problem)
+        return items
+
+
+def check_size(trials: pd.DataFrame) -> None:
+    if not isinstance(trials, pd.DataFrame):
+        raise TypeError("Pass the trials as a pandas DataFrame; data.read_trials reads a file.")
+    if not 0 < len(trials) <= MOST_TRIALS:
+        raise ValueError(f"There are {len(trials):,} trials. Give 1 to {MOST_TRIALS:,} at a time.")
+
+
+def set_sizes(trials: pd.DataFrame) -> np.ndarray:
+    return columns.whole_numbers(trials, "set_size", 1, MOST_ITEMS, f"1 to {MOST_ITEMS}")

@@ -1,0 +1,164 @@
+"""Visual search: is the target among these N items, and where?
+
+    target present → location → local presence → stimuli → measurements
+"""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+from jax import Array
+
+from . import search_displays
+from .definition import one_of
+from .noises import noise, wrap
+from .observer import Observer
+from .parameters import PRIOR, SIGMA, Parameter
+from .table import Displays
+
+
+def visual_search(
+    set_size: int,
+    sigma: Array,
+    prior: Array | float = 0.5,
+    tau: Array | None = None,
+    target: Array | float = 0.0,
+    distractor: Array | float = 10.0,
+    spread: float | None = None,
+    shared: bool = False,
+    period: float | None = None,
+) -> None:
+    """One trial. Each item is measured with precision J = 1/sigma², or J ~ Gamma(mean 1/sigma², tau)."""
+    present = numpyro.sample("target_present", dist.Bernoulli(prior))
+    location = numpyro.sample("location", dist.Categorical(jnp.ones(set_size) / set_size))
+    if spread is not None:
+        shape = () if shared else (set_size,)
+        distractor = numpyro.sample("distractors", _distractors(distractor, spread, period).expand(shape))
+    with numpyro.plate("items", set_size):
+        here = numpyro.deterministic("local_presence", present * (jnp.arange(set_size) == location))
+        stimulus = numpyro.deterministic("stimulus", jnp.where(here, target, distractor))
+        precision = 1 / sigma**2
+        if tau is not None:
+            precision = numpyro.sample("precision", dist.Gamma(precision / tau, 1 / tau))
+        numpyro.sample("measurement", noise(stimulus, precision, period))
+
+
+def _distractors(mean: Any, spread: float, period: float | None) -> dist.Distribution:
+    if period is not None and spread == np.inf:
+        return dist.Uniform(-period / 2, period / 2)
+    return noise(mean, spread**-2, period)
+
+
+def max_of_measurements(
+    measurement: Array, target: Array, distractor: Array, spread: float | None, period: float | None
+) -> Array:
+    """The most target-like measurement, whatever its reliability.
+
+    That is the furthest towards the target when all distractors lie to one side, else the nearest.
+    """
+    if period is not None:
+        return -jnp.min(jnp.abs(wrap(measurement - target, period)))
+    if spread is not None:
+        return -jnp.min(jnp.abs(measurement - target))
+    return jnp.max((measurement - target) * jnp.sign(target - distractor))
+
+
+def max_of_local_ratios(local_d: Array) -> Array:
+    return jnp.max(local_d)
+
+
+def sum_of_local_ratios(local_d: Array) -> Array:
+    return jnp.sum(local_d)
+
+
+RULES = {
+    "optimal": None,
+    "max": max_of_local_ratios,
+    "sum": sum_of_local_ratios,
+    "max-measurement": max_of_measurements,
+}
+
+TAU = Parameter(
+    lambda scale: dist.LogNormal(np.log(8 / scale**2), 2.0),
+    "positive",
+    "scale of the gamma distribution of precision, in 1/units²",
+)
+
+
+class VisualSearch(Observer):
+    """Detect or localize a target among distractors.
+
+    Parameters
+    ----------
+    target
+        The target's value. A `target` column gives each trial its own.
+    distractor
+        The distractors' value (their mean, given a `spread`), or "uniform" over the circle.
+    period
+        None for Gaussian noise on a line; 180 for von Mises noise on orientation in degrees.
+    precision
+        "equal", or "variable": each item's precision is gamma distributed, and known.
+    rule
+        "optimal", or a rival with a fitted criterion: the "max" or "sum" of the local log
+        likelihood ratios, or "max-measurement".
+    report
+        "presence" (0 or 1), or the "location" of a target that is always present (from 1).
+    spread, shared
+        The distractors' standard deviation, and whether one drawn value serves them all.
+    options
+        Passed to `Observer`: `confidence`, `decision_noise`, `criterion`, `beliefs`, `priors`.
+    """
+
+    response_names = ("absent", "present")
+
+    def __init__(
+        self,
+        target: float = 0.0,
+        distractor: float | Literal["uniform"] = 10.0,
+        period: float | None = None,
+        precision: Literal["equal", "variable"] = "equal",
+        rule: Literal["optimal", "max", "sum", "max-measurement"] = "optimal",
+        report: Literal["presence", "location"] = "presence",
+        spread: float | None = None,
+        shared: bool = False,
+        **options: Any,
+    ) -> None:
+        one_of("precision", precision, "equal", "variable")
+        one_of("rule", rule, *RULES)
+        one_of("report", report, "presence", "location")
+        one_of("shared", shared, True, False)
+        self.search = search = search_displays.Search.of(target, distractor, spread, shared, period)
+        if options.get("criterion", "zero") != "zero" and rule == "optimal":
+            rule = "max-measurement"
+        priors = {"sigma": SIGMA} | ({"tau": TAU} if precision == "variable" else {})
+        if report == "location":
+            one_of('With report="location", rule', rule, "optimal")
+            options["given"] = {"target_present": 1}
+        elif rule == "optimal":
+            priors["prior"] = replace(PRIOR, about="belief that the target is present")
+        else:
+            options.setdefault("criterion", "fixed")
+        super().__init__(
+            visual_search,
+            infer="target_present" if report == "presence" else "location",
+            priors=priors | options.pop("priors", {}),
+            known=("precision",) if precision == "variable" else (),
+            settings={"spread": search.spread, "shared": shared, "period": search.period}
+            | ({} if precision == "variable" else {"tau": None}),
+            defaults={"target": search.target, "distractor": search.distractor},
+            rule=RULES[rule],
+            **options,
+        )
+
+    def scale(self, displays: Displays) -> float:
+        return self.search.scale(displays)
+
+    def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
+        return self.search.relative_to_target(trials, self.coding.report == "item")
+
+    def check(self, trials: pd.DataFrame) -> None:
+        self.search.check(trials, self.displays(trials))
