@@ -4,4 +4,7 @@ from .noises import noise
 from .observer import Observer
 from .visual_search import VisualSearch
 
-__all__ = ["Observer", "VisualSearch", "noise"]
+ZOO: dict[str, type[Observer]] = {"visual-search": VisualSearch}
+"""The models by their command-line names."""
+
+__all__ = ["ZOO", "Observer", "VisualSearch", "noise"]

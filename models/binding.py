@@ -13,7 +13,7 @@ from .definition import Definition
 from .design import Design, Levels, Varying
 from .experiment import Experiment
 from .parameters import draw, scaled
-from .table import Displays, check_size
+from .table import UNPLACED, Displays, check_size
 
 if TYPE_CHECKING:
     from .observer import Observer
@@ -115,6 +115,9 @@ def spread(model: "Observer", scale: float) -> Levels:
 def experiment(model: "Observer", displays: Displays, index: Mapping[str, np.ndarray]) -> Experiment:
     """`index` says which of a parameter's levels applies, [trial] or [trial, item]."""
     definition = model.definition
+    if displays.trials.attrs.get(UNPLACED):
+        for name in (n for n, i in index.items() if i.ndim > 1 and (displays.shown & (i != i[:, :1])).any()):
+            raise ValueError(f"{name} varies between items, so {displays.trials.attrs[UNPLACED]}")
     laid_out, levels = design(definition, displays, index, definition.setup.world.stimulus)
     plausible = spread(model, model.scale(displays))
     route, setup = structure.choose(definition.setup, laid_out, levels, plausible)

@@ -38,8 +38,8 @@ def has(trials: pd.DataFrame, name: str) -> bool:
     return name in trials or bool(numbered(trials, name))
 
 
-def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray:
-    """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed."""
+def filled(trials: pd.DataFrame, name: str, blanks: bool = False) -> pd.Series:
+    """One column, which must have a value on every trial unless `blanks` are allowed."""
     if name not in trials:
         raise ValueError(
             f"The trials have no column '{name}'. Add it, or rename the one that holds it. "
@@ -48,13 +48,18 @@ def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray
     column = trials[name]
     if isinstance(column, pd.DataFrame):
         raise ValueError(f"Two columns are named '{name}'. Remove or rename one.")
+    if not blanks and (blank := column.isna().to_numpy()).any():
+        refuse(trials, blank, f"'{name}' is blank. Fill it in, or leave the trial out.")
+    return column
+
+
+def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray:
+    """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed."""
+    column = filled(trials, name, blanks)
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    blank = column.isna().to_numpy()
-    if (text := ~np.isfinite(values) & ~blank).any():
+    if (text := ~np.isfinite(values) & column.notna().to_numpy()).any():
         found = column[text].iloc[0]
         refuse(trials, text, f"'{name}' is '{found}', which is not a number. Correct that cell.")
-    if blank.any() and not blanks:
-        refuse(trials, blank, f"'{name}' is blank. Fill it in, or leave the trial out.")
     return values
 
 

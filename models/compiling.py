@@ -1,7 +1,9 @@
 """How this package compiles and in what precision. Compiling takes most of a small fit."""
 
+import os
 from collections.abc import Callable
-from functools import wraps
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -35,3 +37,19 @@ def in_double(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return wrapped
+
+
+@cache
+def workers() -> ThreadPoolExecutor:
+    """A thread for each core that this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return ThreadPoolExecutor(len(affinity(0)) if affinity else os.cpu_count())
+
+
+def ahead(jitted: Any, *example: Any) -> Callable[..., Any]:
+    """Trace now, and compile in the background. The result may be called from any thread.
+
+    NumPyro keeps its handlers in one global stack, so only the calling thread may trace.
+    """
+    compiled = workers().submit(in_double(jitted.lower(*example).compile))
+    return lambda *arguments: compiled.result()(*arguments)

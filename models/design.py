@@ -47,6 +47,16 @@ class Design:
 
         return Design(self.set_size[rows], cut(self.stimuli), cut(self.index))
 
+    def sorted(self) -> "Design":
+        """The same trials with each display's items in a standard order."""
+        arrays = [a for a in (*self.stimuli.values(), *self.index.values()) if a.ndim > 1]
+        order = np.lexsort([*arrays, ~self.shown])
+
+        def reorder(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+            return {n: np.take_along_axis(a, order, 1) if a.ndim > 1 else a for n, a in arrays.items()}
+
+        return Design(self.set_size, reorder(self.stimuli), reorder(self.index))
+
     def distinct(self) -> tuple["Design", np.ndarray]:
         """Each kind of trial once, in order of set size, and where each trial went: [trial]."""
         arrays = [*self.stimuli.values(), *self.index.values()]

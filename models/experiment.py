@@ -31,7 +31,8 @@ class Experiment:
 
     def behaviour(self, level: int) -> Behaviour:
         """Step 3 at one level of resolution. Equal trials are computed once."""
-        design, kind = self.design.distinct()
+        exchangeable = self.setup.pooling in ("sum", "max")
+        design, kind = (self.design.sorted() if exchangeable else self.design).distinct()
         route = self.route.plan(self.setup.at(level), design, {**self.columns, **self.reference})
         set_size = design.set_size if self.setup.mind.report == "item" else None
         arrays: Any = (kind, design.index["lapse"], set_size)

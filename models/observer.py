@@ -1,7 +1,9 @@
 """The public route from a generative program to an observer."""
 
+import inspect
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from .definition import Definition, define
 from .queries import query
 from .parameters import Parameter, Prior
 from .table import Displays
+from .views import View, default_views
 
 Names = str | Sequence[str]
 
@@ -68,12 +71,23 @@ class Observer:
 
     response_names: tuple[str, ...] = ()
     """What each response means."""
-    truth: str | None = None
-    """The column that holds the correct response, if it is not named after `infer`."""
     usual_set_size: int = 4
     """The set size of simulated trials that give none."""
     criterion_centre: float = 0.0
     """Where a fitted criterion is expected."""
+
+    arguments: dict[str, Any]
+    """What the model was made with, defaults included."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        model = super().__new__(cls)
+        if args or kwargs or cls is not Observer:
+            bound = inspect.signature(cls.__init__).bind_partial(model, *args, **kwargs)
+            bound.apply_defaults()
+            _, *named = bound.arguments.items()
+            model.arguments = dict(named)
+            model.arguments |= model.arguments.pop("options", {})
+        return model
 
     def __init__(
         self,
@@ -104,6 +118,17 @@ class Observer:
         self.definition: Definition = define(self.response_names, self.criterion_centre, **options)
 
     @property
+    def name(self) -> str:
+        """The model's name on the command line, or its program's if it is a researcher's own."""
+        if type(self) is Observer:
+            return self.definition.setup.world.program.function.__name__
+        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
+
+    def with_settings(self, **changes: Any) -> Self:
+        """The same model with some arguments changed."""
+        return type(self)(**{**self.arguments, **changes})
+
+    @property
     def parameters(self) -> Mapping[str, Parameter]:
         """Every parameter, by name."""
         return self.definition.parameters
@@ -122,6 +147,10 @@ class Observer:
 
     def check(self, trials: pd.DataFrame) -> None:
         """Refuse trials that contradict the model's settings, before they are fitted."""
+
+    def views(self, displays: Displays, conditions: list[str]) -> list[View]:
+        """The slices of the data that predictive checks show. `conditions` are column names."""
+        return default_views(self, displays, conditions)
 
     def displays(self, trials: pd.DataFrame) -> Displays:
         return binding.displays(self.definition, self.prepare(binding.checked(trials)))

@@ -11,6 +11,7 @@ from jax import Array
 
 from . import binding, columns
 from .behaviour.responses import Reproductions
+from .behaviour.sobol import Sobol
 from .compiling import jit
 from .program import Program
 
@@ -34,7 +35,7 @@ def _reproductions(
     if model.coding.report != "estimate":
         raise ValueError("This model's response is a choice. Call response_probability instead.")
     experiment, levels = binding.at_values(model, model.displays(trials), given)
-    return _apply(experiment.behaviour(1 if experiment.route.costly else _FINE), levels)
+    return _apply(experiment.behaviour(1 if experiment.route is Sobol else _FINE), levels)
 
 
 @jit
@@ -62,7 +63,7 @@ def table(model: "Observer", trials: pd.DataFrame, given: Mapping[str, Any]) -> 
 
 def truth(model: "Observer", trials: pd.DataFrame) -> np.ndarray:
     """Whether the second response is the correct one: [trial]."""
-    name, (first, second) = model.truth or model.definition.setup.mind.infer, model.coding.values
+    name, (first, second) = model.definition.setup.mind.infer, model.coding.values
     return columns.whole_numbers(trials, name, first, second, f"{first} or {second}") == second
 
 

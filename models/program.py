@@ -80,7 +80,9 @@ class Program:
             return choose(site["name"], site.get("fn"))
 
         trace = handlers.trace(handlers.substitute(self, substitute_fn=substitute))
-        sites = trace.get_trace(arguments)
+        # Values are abstract here, so NumPyro's checks could only slow the tracing down.
+        with dist.distribution.validation_enabled(False):
+            sites = trace.get_trace(arguments)
         return {name: site for name, site in sites.items() if site["type"] != "plate"}
 
     def sites(self, arguments: Arguments) -> dict[str, Site]:

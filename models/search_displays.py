@@ -9,7 +9,11 @@ import pandas as pd
 from . import columns
 from .definition import number
 from .noises import wrap
-from .table import Displays, set_sizes
+from .table import UNPLACED, Displays, set_sizes
+from .views import View, named
+
+_MATCH = 0.02
+"""How near, as a fraction of the stimuli's scale, an item must be to count as a given value."""
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,7 @@ class Search:
     spread: float | None
     """None for distractors of one fixed value; infinite for uniform ones."""
     period: float | None
-    mirrored: bool
-    """Whether each item's side of the target is irrelevant when distractors centre on it."""
+    shared: bool
 
     @classmethod
     def of(cls, target: Any, distractor: Any, spread: Any, shared: bool, period: Any) -> "Search":
@@ -36,10 +39,10 @@ class Search:
                 )
             distractor, spread = 0.0, np.inf
         target, distractor = number("target", target), number("distractor", distractor)
-        search = cls(target, distractor, spread, period, spread is not None and not shared)
+        search = cls(target, distractor, spread, period, shared)
         if spread is None and shared:
             raise ValueError("shared=True needs distractors that vary. Set spread too.")
-        if spread is None and search._offset(search.distractor - search.target) == 0:
+        if spread is None and search._offset(distractor - target) == 0:
             raise ValueError("target and distractor are the same value. Set them apart.")
         return search
 
@@ -51,47 +54,118 @@ class Search:
             return columns.numbers(trials, name)
         return np.full(len(trials), getattr(self, name))
 
-    def scale(self, displays: Displays) -> float:
+    def scale(self, distractor: np.ndarray) -> float:
         """How far distractors typically are from the target; an eighth of a turn if uniform."""
         if self.period is not None and self.spread == np.inf:
             return self.period / 8
-        return float(np.sqrt(np.mean(displays.column("distractor") ** 2) + (self.spread or 0) ** 2))
+        return float(np.sqrt(np.mean(distractor**2) + (self.spread or 0) ** 2))
 
     def relative_to_target(self, trials: pd.DataFrame, locate: bool) -> pd.DataFrame:
         """The same trials with the target at 0, so that they share tables whatever their target."""
-        target = self._column(trials, "target")
-        distractor = self._offset(self._column(trials, "distractor") - target)
-        if self.spread == np.inf:
-            distractor = 0 * distractor
-        if columns.has(trials, "stimulus"):
-            stimuli = columns.per_trial_or_item(trials, "stimulus").reshape(len(trials), -1)
-            stimuli = self._offset(stimuli - target[:, None])
-        else:
-            stimuli = self._from_presence(trials, distractor, locate)
-        if self.mirrored and not distractor.any():
+        stimuli, distractor = self._relative(trials, locate)
+        if self.spread is not None and not self.shared and not distractor.any():
+            # Independent distractors centred on the target are as likely on either side of it.
             stimuli = np.abs(stimuli)
         added = {f"stimulus_{i + 1}": column for i, column in enumerate(stimuli.T)}
-        if "target_present" not in trials:
-            near = 1e-6 * (self.period or np.nanmax(np.abs(stimuli)))
-            added["target_present"] = (np.abs(stimuli) <= near).any(1).astype(int)
-        return trials.assign(target=0.0, distractor=distractor, **added)
+        distance = np.nan_to_num(np.abs(stimuli), nan=np.inf)
+        if locate:
+            added["location"] = distance.argmin(1) + 1
+        elif "target_present" not in trials:
+            added["target_present"] = (distance.min(1) <= 1e-4 * self.scale(distractor)).astype(int)
+        relative = trials.assign(target=0.0, distractor=distractor, **added)
+        if not columns.has(trials, "stimulus") and "location" not in trials:
+            remedy = "the target's place matters. Add a 'location' column (from 1), or the stimuli."
+            relative.attrs[UNPLACED] = remedy
+        return relative
+
+    def _relative(self, trials: pd.DataFrame, locate: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The stimuli [trial, column] and the distractors' centre [trial], less the target."""
+        target = self._column(trials, "target")
+        distractor = 0 * target
+        if self.spread != np.inf:
+            distractor = self._offset(self._column(trials, "distractor") - target)
+        if not columns.has(trials, "stimulus"):
+            return self._from_presence(trials, distractor, locate), distractor
+        stimuli = columns.per_trial_or_item(trials, "stimulus").reshape(len(trials), -1)
+        return self._offset(stimuli - target[:, None]), distractor
 
     def _from_presence(self, trials: pd.DataFrame, distractor: np.ndarray, locate: bool) -> np.ndarray:
-        needed = {"set_size", "location" if locate else "target_present"}
-        if self.spread is not None or not needed <= set(trials):
-            short = "" if self.spread else f", or the columns {' and '.join(sorted(needed))}"
+        needed = ("set_size", "location" if locate else "target_present")
+        if self.spread is not None or not set(needed) <= set(trials):
+            short = "" if self.spread else f", or the columns {' and '.join(needed)}"
             raise ValueError(
-                f"The trials have no stimuli. Add the columns stimulus_1, stimulus_2, …{short}. "
-                + columns.suggest("stimulus_1", trials.columns)
+                f"The trials have no stimuli. Add the columns stimulus_1, stimulus_2, …{short}."
+                f" There are: {', '.join(map(str, trials.columns))}."
             )
         set_size = set_sizes(trials)
+        where = np.ones(len(trials), int) if locate else _presence(trials)
+        if "location" in trials:
+            rows = where == 1
+            meaning = "from 1 to the set size"
+            where[rows] = columns.whole_numbers(trials[rows], "location", 1, set_size[rows], meaning)
         item = np.arange(1, set_size.max() + 1)
-        if locate:
-            where = columns.whole_numbers(trials, "location", 1, set_size, "from 1 to the set size")
-        else:
-            where = columns.whole_numbers(trials, "target_present", 0, 1, "0 or 1")
         stimuli = np.where(item == where[:, None], 0.0, distractor[:, None])
         return np.where(item <= set_size[:, None], stimuli, np.nan)
 
-    def check(self, trials: pd.DataFrame, displays: Displays) -> None:
-        pass
+    def check(self, trials: pd.DataFrame, locate: bool) -> None:
+        """Refuse displays that this search could not have made: the fit would be plausibly wrong."""
+        stimuli, distractor = self._relative(trials, locate)
+        near = _MATCH * self.scale(distractor)
+        shown, targets = ~np.isnan(stimuli), np.abs(stimuli) <= near
+        present = np.ones(len(trials), bool) if locate else None
+        if not locate and "target_present" in trials:
+            present = _presence(trials) == 1
+        if present is not None and (wrong := present & ~targets.any(1)).any():
+            problem = f"the target is present, but no stimulus is {self._column(trials, 'target')[wrong][0]:g}."
+            columns.refuse(trials, wrong, f"{problem} Set target, or add a 'target' column.")
+        if self.spread is None:
+            other = shown & ~targets & (np.abs(self._offset(stimuli - distractor[:, None])) > near)
+            if (wrong := other.any(1)).any():
+                columns.refuse(
+                    trials,
+                    wrong,
+                    f"a stimulus is {stimuli[other][0]:g} from the target, but distractors are set"
+                    f" to be {distractor[wrong][0]:g} from it. Set distractor to their value, or"
+                    " give a spread, or use distractor='uniform' with a period.",
+                )
+            if present is not None and (wrong := targets.sum(1) != present).any():
+                problem = "the number of targets among the stimuli does not match 'target_present'."
+                columns.refuse(trials, wrong, f"{problem} Check that column and the target setting.")
+            return
+        others = np.abs(self._offset(stimuli - distractor[:, None]))[shown & ~targets]
+        expected = min(0.674 * self.spread, (self.period or np.inf) / 4)
+        found = np.median(others) if len(others) >= 30 else expected * (shown.sum() < 100 or 1e-9)
+        if not 1 / 3 < found / expected < 3:
+            raise ValueError(
+                f"Half of the distractors should lie within {expected:.3g} of their centre, but these"
+                f" lie within {max(found, near):.3g}. Check the units (period=180 means degrees; for"
+                " radians use 3.14159) and the distractor and spread settings."
+            )
+
+
+def _presence(trials: pd.DataFrame) -> np.ndarray:
+    return columns.whole_numbers(trials, "target_present", 0, 1, "0 (absent) or 1 (present)")
+
+
+def views(displays: Displays, conditions: list[str], locate: bool) -> list[View]:
+    """Hits and false alarms by set size, by each condition, and by target-distractor similarity."""
+    trials, rows = displays.trials, np.arange(len(displays.trials))
+    distance = np.where(displays.shown, np.abs(displays.column("stimulus")), np.inf)
+    nearest = distance.argmin(1)
+    present = np.ones(len(trials), bool) if locate else _presence(trials) == 1
+    series = None if locate else np.where(present, "hits", "false alarms")
+    found = [View("set size", displays.set_size, series)]
+    extra = ["reliability"] * columns.has(trials, "reliability")
+    for name in dict.fromkeys(n for n in conditions + extra if n != "set_size"):
+        values = displays.labels(name)
+        if values.ndim == 1:
+            found.append(View(name, values, series))
+        else:
+            found.append(View(f"{name} of the most target-like item", values[rows, nearest], series))
+
+    distance[rows[present], nearest[present]] = np.inf
+    gap = np.where(np.isfinite(distance.min(1)), distance.min(1), np.nan)
+    if len(np.unique(gap[~np.isnan(gap)].round(6))) > 1:
+        series = named("set size", displays.set_size) if locate else series
+        found.append(View("distance from the target to the most similar distractor", gap, series))
+    return found

@@ -10,6 +10,8 @@ from . import columns
 
 MOST_TRIALS = 2_000_000
 MOST_ITEMS = 128
+UNPLACED = "observerzoo_unplaced"
+"""In `DataFrame.attrs`: the order of the items is made up. Holds the remedy for when it matters."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,15 @@ class Displays:
     def column(self, name: str) -> np.ndarray:
         """A column as [trial], or numbered columns as [trial, item]."""
         return self.arrange(name, columns.per_trial_or_item(self.trials, name))
+
+    def labels(self, name: str) -> np.ndarray:
+        """Like `column`, for values of any type. `set_size` and `item` need not be in the table."""
+        trials = self.trials
+        if numbered := columns.numbered(trials, name):
+            return self.arrange(name, trials[numbered].to_numpy())
+        if name not in trials and name in ("set_size", "item"):
+            return self.set_size if name == "set_size" else self.slot + 1
+        return columns.filled(trials, name).to_numpy()
 
     def arrange(self, name: str, values: np.ndarray) -> np.ndarray:
         """A number or [trial] as [trial]; [trial, column] as [trial, item]."""

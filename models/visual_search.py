@@ -19,6 +19,7 @@ from .noises import noise, wrap
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Parameter
 from .table import Displays
+from .views import View
 
 
 def visual_search(
@@ -155,10 +156,13 @@ class VisualSearch(Observer):
         )
 
     def scale(self, displays: Displays) -> float:
-        return self.search.scale(displays)
+        return self.search.scale(displays.column("distractor"))
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
         return self.search.relative_to_target(trials, self.coding.report == "item")
 
     def check(self, trials: pd.DataFrame) -> None:
-        self.search.check(trials, self.displays(trials))
+        self.search.check(trials, self.coding.report == "item")
+
+    def views(self, displays: Displays, conditions: list[str]) -> list[View]:
+        return search_displays.views(displays, conditions, self.coding.report == "item")

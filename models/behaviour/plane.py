@@ -13,7 +13,7 @@ from ..noises import REACH, normal_cdf
 from ..program import Arguments
 from ..world import Values, split
 from . import roots
-from .route import Group, Route, Setup, between, join, pytree, static
+from .route import is_costly, example, Group, Route, Setup, between, join, pytree, static
 
 _LINES = (7, 16, 40, 100, 250)
 _NODES = (16, 24, 40, 64, 128)
@@ -25,7 +25,6 @@ _COMPASS = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 @pytree
 class Plane(Route):
     name = "crossings along lines"
-    costly = True
 
     setup: Setup = static()
     groups: list[Group]
@@ -34,9 +33,18 @@ class Plane(Route):
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
         return cls(setup, Group.split(design))
 
+    @property
+    def costly(self) -> bool:
+        return is_costly(self.setup, self.groups, self._points)
+
     def __call__(self, levels: Levels) -> Array:
-        cost = 64 * _LINES[self.setup.level] * _NODES[self.setup.level]
+        cost = self._points * self.setup.terms(example(self.groups[-1]))
         return join([group.map(self._trial, levels, cost) for group in self.groups])
+
+    @property
+    def _points(self) -> int:
+        level = self.setup.level
+        return _LINES[level] * (_NODES[level] + 32 * _ROOTS[level])
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array:
         world, mind, level = self.setup.world, self.setup.mind, self.setup.level

@@ -11,13 +11,14 @@ import numpy as np
 from jax import Array
 
 from ..design import Design, Levels, look_up
-from ..inference.mind import Mind
+from ..inference.mind import DERIVED, Mind
 from ..program import Arguments, Program
 from ..world import Values, World
 
 FINEST = 4
 """The highest level of resolution. Level 0 is the coarsest."""
 
+_MOST_TERMS_PER_GRADIENT = 1e6
 _BLOCK = 2**21
 T = TypeVar("T")
 
@@ -60,6 +61,8 @@ class Setup:
 
     def terms(self, arguments: Arguments) -> int:
         """Roughly how many numbers Step 2 makes for one display."""
+        if self.mind.rule is not None and not self.mind.rule.arguments.keys() & set(DERIVED):
+            return arguments["set_size"]
         fixed = self.mind.fixed(dict.fromkeys(self.world.seen))  # type: ignore[arg-type]
         return arguments["set_size"] * self.mind.marginal.cost(arguments, fixed)
 
@@ -80,8 +83,6 @@ class Route:
     """A way to do the integral. Gives probabilities [trial, response], or a `Mixture`."""
 
     name: ClassVar[str]
-    costly: ClassVar[bool] = False
-    """Whether a gradient takes too long to sample with."""
     floor: ClassVar[float] = 1e-14
     """The smallest probability that the route can tell from zero."""
 
@@ -92,6 +93,11 @@ class Route:
 
     def __call__(self, levels: Levels) -> Any:
         raise NotImplementedError
+
+    @property
+    def costly(self) -> bool:
+        """Whether a gradient takes too long to sample with."""
+        return False
 
     @property
     def tolerance(self) -> float:
@@ -121,6 +127,12 @@ class Group:
             return trial({**row[0], "set_size": self.set_size}, *row[1:])
 
         return blockwise(one, (look_up(levels, self.index), self.stimuli, self.extra), cost)
+
+
+def is_costly(setup: Setup, groups: list[Group], points: int) -> bool:
+    """For a route that runs Step 2 at this many `points` on every trial."""
+    terms = sum(len(group.index["lapse"]) * setup.terms(example(group)) for group in groups)
+    return points * terms > _MOST_TERMS_PER_GRADIENT
 
 
 def example(design: Design | Group) -> Arguments:

@@ -13,7 +13,7 @@ from ..noises import normal_cdf
 from ..program import Arguments
 from ..world import Values, size, split
 from . import roots
-from .route import Group, Mixture, Route, Setup, between, example, join, pytree, static
+from .route import is_costly, Group, Mixture, Route, Setup, between, example, join, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
 _BITS = 30
@@ -22,7 +22,6 @@ _BITS = 30
 @pytree
 class Sobol(Route):
     name = "quasi-Monte Carlo"
-    costly = True
     floor = 1e-4
 
     setup: Setup = static()
@@ -43,6 +42,10 @@ class Sobol(Route):
     @property
     def tolerance(self) -> float:
         return 1e-2
+
+    @property
+    def costly(self) -> bool:
+        return is_costly(self.setup, self.groups, len(self.points))
 
     def __call__(self, levels: Levels) -> Any:
         def cost(group: Group) -> int:

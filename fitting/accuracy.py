@@ -1,0 +1,62 @@
+"""Check a fit's likelihood: against a finer integral, and against simulating the program."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..models.design import Levels
+from .problem import Problem
+
+MOST_DISTORTION = 0.15
+"""The SD over the posterior of the log-likelihood's error, in nats. It bounds the shift of any
+posterior mean, in posterior SDs."""
+
+_TRIALS = 48
+_REPEATS = 1000
+
+
+class Error(NamedTuple):
+    """The log-likelihood's difference from a finer one, over draws from the posterior."""
+
+    offset: float
+    distortion: float
+    trials: int
+
+    @property
+    def matters(self) -> bool:
+        # A constant offset leaves the posterior alone, but counts when models are compared.
+        allowed = max(1.0, np.sqrt(self.trials / 1000))
+        return not (self.distortion <= MOST_DISTORTION and abs(self.offset) <= allowed)
+
+
+class Agreement(NamedTuple):
+    """Computed probabilities against frequencies in direct simulation of the program."""
+
+    rms: float
+    expected_rms: float
+    """What sampling noise alone would give."""
+    agrees: bool
+
+
+def against_simulation(
+    problem: Problem, levels: Levels, computed: np.ndarray, rng: np.random.Generator
+) -> Agreement:
+    """Simulate trials of every set size; of one only for the zoo, whose tests cover the rest."""
+    experiment, response = problem.experiment, problem.response
+    set_size = experiment.design.set_size
+    sizes = np.unique(set_size)
+    if not problem.own_program:
+        sizes = sizes[len(sizes) // 2 :][:1]
+    rows = np.concatenate([rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes])
+    simulated, computed = experiment.take(rows).simulate(levels, rng, _REPEATS), computed[rows]
+    if experiment.setup.mind.report == "estimate":
+        # Rounded responses tie with the recorded one, and count half.
+        gap = simulated - response[rows, None]
+        frequency = np.mean(0.5 - 0.5 * np.sign(gap) * (np.abs(gap) > experiment.step / 4), 1)[:, None]
+    else:
+        frequency = (simulated[..., None] == np.arange(computed.shape[1])).mean(1)
+    variance = computed * (1 - computed) / _REPEATS
+    error = frequency - computed
+    rms, expected = np.sqrt(np.mean(error**2)), np.sqrt(np.abs(variance).mean())
+    close = np.abs(error) < 5 * np.sqrt(np.abs(variance)) + 0.03
+    return Agreement(float(rms), float(expected), bool(close.all() and rms < 1.5 * expected + 0.01))

@@ -1,0 +1,201 @@
+"""A quick stand-in for a slow likelihood: each trial's probability as a polynomial.
+
+However many unknowns a fit has, one trial depends on only a few parameter values. Within a box
+around their posterior, the logit of its response's probability is fitted by Chebyshev polynomials
+in those values. Lapses are mixed in exactly afterwards.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import chebyshev
+from scipy import special
+
+from ..models.behaviour.route import pytree, static
+from ..models.design import Design, Levels, distinct_rows
+from ..models.parameters import Domain
+from .target import in_parallel
+from .unknowns import Unknowns
+
+Box = dict[str, np.ndarray]
+"""The ends of each parameter's range on its link scale: [2, level]."""
+
+_MOST_AXES = 7
+_MOST_DEGREE = 10
+_LAPSE = 0.01
+"""The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
+
+
+def link(domain: Domain, value: Any, xp: Any = np) -> Any:
+    if domain == "real":
+        return value
+    return xp.log(value) - (xp.log1p(-value) if domain == "probability" else 0)
+
+
+def _unlink(domain: Domain, value: np.ndarray) -> np.ndarray:
+    if domain == "real":
+        return value
+    return special.expit(value) if domain == "probability" else np.exp(value)
+
+
+@pytree
+class Emulator:
+    """Trials are packed in blocks that share their parameter values: arrays are [block, slot]."""
+
+    axes: tuple[tuple[str, Domain], ...] = static()
+    powers: tuple[tuple[int, ...], ...] = static()
+    """[term][axis]"""
+    level: Array
+    """[axis, block]: the level of the axis's parameter that a block has."""
+    box: Array
+    """[2, axis, block]"""
+    coefficients: Array
+    """[block, slot, term]"""
+    ceiling: Array
+    """The largest probability, or density, that a trial can have."""
+    guess: Array
+    """Its probability on a lapse."""
+    count: Array
+    lapse: Array
+    """[block]"""
+
+    def __call__(self, levels: Levels) -> Array:
+        """The log-likelihood."""
+        return jnp.sum(self.count * self.per_slot(levels))
+
+    def per_slot(self, levels: Levels) -> Array:
+        pairs = zip(self.axes, self.level, strict=True)
+        value = jnp.stack([link(domain, levels[name][at], jnp) for (name, domain), at in pairs])
+        u = (2 * value - self.box[0] - self.box[1]) / (self.box[1] - self.box[0])
+        powers = np.array(self.powers)
+        polynomials = _chebyshev(u, powers.max())
+        basis = math.prod(
+            polynomials[axis] @ np.eye(powers.max() + 1)[:, column] for axis, column in enumerate(powers.T)
+        )
+        logit = jnp.einsum("bst,bt->bs", self.coefficients, basis.astype(self.coefficients.dtype))
+        fitted = self.ceiling * jax.nn.sigmoid(logit.astype(float))
+        more = (levels["lapse"][self.lapse, None] - _LAPSE) / (1 - _LAPSE)
+        chance = fitted + more * (self.guess - fitted)
+        floor = 1e-5 * self.ceiling
+        return jnp.log((chance + jnp.sqrt(chance**2 + 4 * floor**2)) / 2)
+
+
+def _chebyshev(u: Array, degree: int) -> Array:
+    """T₀ … T_degree, [..., degree + 1], continued as straight lines beyond ±1."""
+    inside, n = jnp.clip(u, -1, 1)[..., None], np.arange(degree + 1)
+    monomials = np.array([np.pad(chebyshev.cheb2poly(row), (0, degree - k)) for k, row in enumerate(np.eye(degree + 1))])
+    slope = n**2 * jnp.where((inside < 0) & (n % 2 == 0), -1, 1)
+    rising = jnp.concatenate([inside**k for k in range(degree + 1)], axis=-1)
+    return rising @ monomials.T + slope * (u[..., None] - inside)
+
+
+@dataclass(frozen=True)
+class Workshop:
+    """Fits emulators of one likelihood, box after box."""
+
+    unknowns: Unknowns
+    design: Design
+    kind: np.ndarray
+    """[trial]: trials of one kind have the same display, parameters and response."""
+    discrete: bool
+    most_terms: int
+
+    @cached_property
+    def axes(self) -> list[tuple[str, int | None]]:
+        """One axis per parameter; or per level, if items of one trial can differ in it."""
+        found: list[tuple[str, int | None]] = []
+        for name in sorted(self.unknowns.free.keys() - {"lapse"}):
+            levels = len(self.unknowns.free[name].base)
+            mixed = self.design.index[name].ndim > 1 and levels > 1
+            found += [(name, level) for level in range(levels)] if mixed else [(name, None)]
+        return found
+
+    @property
+    def suitable(self) -> bool:
+        return 0 < len(self.axes) <= _MOST_AXES
+
+    @cached_property
+    def powers(self) -> np.ndarray:
+        """Every product of polynomials up to the highest total degree within `most_terms`."""
+        count = len(self.axes)
+        degree = max(n for n in range(3, _MOST_DEGREE + 1) if n == 3 or math.comb(n + count, n) <= self.most_terms)
+        return np.array([p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree])
+
+    @cached_property
+    def _nodes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Points [node, axis] in the cube, and the matrix from values there to coefficients."""
+        count = len(self.axes)
+        # Evenly spread points, by the additive recurrence on the generalized golden ratio.
+        ratio = max(np.roots([1, *[0] * (count - 1), -1, -1]).real)
+        steps = np.arange(1, 2 * len(self.powers) + 1)[:, None] * ratio ** -np.arange(1.0, count + 1)
+        u = np.cos(np.pi * ((0.5 + steps) % 1))
+        each = chebyshev.chebvander(u, self.powers.max())
+        return u, np.linalg.pinv(each[:, np.arange(count), self.powers].prod(-1))
+
+    @cached_property
+    def _blocks(self) -> tuple[np.ndarray, np.ndarray]:
+        """A trial for each slot, and how many trials it stands for: two of [block, slot]."""
+        _, first, count = np.unique(self.kind, return_index=True, return_counts=True)
+        names = ["lapse", *(name for name, level in self.axes if level is None)]
+        _, cell = distinct_rows([self._level(name, None)[first] for name in names])
+        # Rounding the width up lets subjects with a few missed trials share compiled code.
+        width = np.median(np.bincount(cell))
+        width = int(width if width < 32 else -(-width // 32) * 32)
+        order = np.argsort(cell, stable=True)
+        parts = np.split(order, np.cumsum(np.bincount(cell))[:-1])
+        blocks = [part[start : start + width] for part in parts for start in range(0, len(part), width)]
+        slots = np.array([np.resize(block, width) for block in blocks])
+        filled = np.arange(width) < np.array([len(block) for block in blocks])[:, None]
+        return first[slots], count[slots] * filled.astype(float)
+
+    @cached_property
+    def slot(self) -> np.ndarray:
+        """[trial]: where a trial is among the flattened slots."""
+        by_kind = np.empty(self.kind.max() + 1, int)
+        by_kind[self.kind[self._blocks[0]].ravel()] = np.arange(self._blocks[0].size)
+        return by_kind[self.kind]
+
+    def _level(self, name: str, level: int | None) -> np.ndarray:
+        index = self.design.index[name].reshape(len(self.design), -1)[:, 0]
+        return index if level is None else np.full_like(index, level)
+
+    def on_link(self, levels: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        free = self.unknowns.free
+        return {name: link(free[name].domain, levels[name]) for name, _ in self.axes}
+
+    def fit(self, box: Box, log_likelihood: Callable[[Levels], np.ndarray] | None) -> Emulator:
+        """Without a `log_likelihood` of each trial, an emulator of the right shapes only."""
+        (u, solve), (trial, count), free = self._nodes, self._blocks, self.unknowns.free
+        lapses = np.ones(self.design.index["lapse"].max() + 1)
+
+        def chance(node: np.ndarray, lapse: float = _LAPSE) -> np.ndarray:
+            where = {name: np.zeros(box[name].shape[1]) for name in box}
+            for (name, level), position in zip(self.axes, node, strict=True):
+                where[name][slice(None) if level is None else level] = (position + 1) / 2
+            levels = {n: _unlink(free[n].domain, box[n][0] + np.ptp(box[n], 0) * where[n]) for n in box}
+            levels = {**self.unknowns.fixed, **levels, "lapse": lapse * lapses}  # type: ignore[dict-item]
+            return np.exp(log_likelihood(levels)[trial]) if log_likelihood else np.full(trial.shape, 0.5)
+
+        values = np.nan_to_num(in_parallel(chance, u), nan=_LAPSE)
+        ceiling = np.ones(trial.shape) if self.discrete else 3 * values.max(0) + 1e-300
+        logits = special.logit(np.clip(values / ceiling, 1e-9, 1 - 1e-9))
+        level = np.array([self._level(*axis)[trial[:, 0]] for axis in self.axes])
+        arrays: Any = (
+            level,
+            np.stack([box[name][:, at] for (name, _), at in zip(self.axes, level, strict=True)], 1),
+            np.tensordot(logits, solve, (0, 1)).astype(np.float32),
+            ceiling,
+            chance(0 * u[0], 1.0),
+            count,
+            self._level("lapse", None)[trial[:, 0]],
+        )
+        axes = tuple((name, free[name].domain) for name, _ in self.axes)
+        return Emulator(axes, tuple(map(tuple, self.powers.tolist())), *arrays)

@@ -1,0 +1,119 @@
+"""From a problem to checked draws: choose a resolution and a way to sample, then each trial's values."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+import numpy as np
+
+from ..models.behaviour.route import FINEST
+from . import accuracy, convergence
+from .chains import Chains
+from .emulation import Emulation
+from .modes import find_modes
+from .problem import Evaluator, Problem
+from .progress import Progress
+from .target import Target, in_parallel
+
+_PRIOR_DRAWS = 1000
+_CHECK_DRAWS = 16
+_MOST_WIDENINGS = 5
+
+
+@dataclass(frozen=True)
+class Posterior:
+    chains: Chains
+    prior_draws: np.ndarray
+    log_likelihood: np.ndarray
+    """[chain, draw, trial]"""
+    replicated: np.ndarray
+    """[chain, draw, trial]"""
+    emulated: bool
+    level: int
+    error: accuracy.Error
+    agreement: accuracy.Agreement
+    unresolved: int
+    """Responses that are too improbable for the integral to tell how improbable."""
+
+
+class Solver:
+    def __init__(self, problem: Problem, chains: int, most: int, seed: int, progress: Progress) -> None:
+        self._problem, self._count, self._most, self._progress = problem, chains, most, progress
+        self._rng = np.random.default_rng(seed)
+        self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
+        self._emulation: Emulation | None = None
+
+    def solve(self) -> Posterior:
+        """Sample at the coarsest resolution whose error leaves the posterior alone."""
+        problem, rng = self._problem, self._rng
+        finer = Evaluator(problem, 0)
+        finest = 2 if finer.likelihood.behaviour.route.costly else FINEST
+        for level in range(finest):
+            self._progress.tell("Refining the likelihood" if level else "Compiling")
+            exact, last = finer, level + 1 == finest
+            start = self._emulation.box if self._emulation else self._prior_draws
+            self._emulation = emulation = Emulation.of(problem, exact, level, start)
+            target = emulation.target if emulation else Target(problem.unknowns, exact.likelihood)
+            # This set-up and a slow import overlap with the target's compilation on another core.
+            finer = Evaluator(problem, level + 1)
+            import_module("arviz_stats.base")
+            chains = self._warm_up(target)
+            if not last and not emulation and self._error(target, finer, chains.recent).matters:
+                continue
+            self._sample(chains)
+            self._progress.tell("Checking the likelihood")
+            error = self._error(target, finer, chains.draws)
+            if last or not error.matters:
+                break
+
+        estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
+        at_estimate = exact.pointwise(estimate, rng)
+        agreement = accuracy.against_simulation(problem, exact.levels(estimate), at_estimate.check, rng)
+        floor = np.log(3 * problem.experiment.route.floor)
+        unresolved = int(np.sum(at_estimate.log_likelihood < floor)) * problem.discrete
+        per_trial = self._per_trial(exact, chains.draws)
+        return Posterior(chains, self._prior_draws, *per_trial, bool(emulation), level, error, agreement, unresolved)
+
+    def _warm_up(self, target: Target) -> Chains:
+        self._progress.tell("Finding the posterior's modes")
+        if self._emulation:
+            return self._emulation.close_in(self._prior_draws, self._count, self._rng)
+        chains = Chains(target, find_modes(target, self._prior_draws, self._rng), self._count, self._rng)
+        self._progress.tell("Warming up")
+        convergence.warm_up(chains)
+        return chains
+
+    def _sample(self, chains: Chains) -> None:
+        for attempt in reversed(range(_MOST_WIDENINGS)):
+            convergence.sample(chains, self._problem.quantities.flat, self._most, self._progress)
+            # An emulator is only right inside its box.
+            if not (attempt and self._emulation and self._emulation.outgrown(chains.draws)):
+                return
+            chains.refresh()
+            chains.retune(convergence.ACCEPTANCE[0], effort=1)
+
+    def _error(self, target: Target, finer: Evaluator, draws: np.ndarray) -> accuracy.Error:
+        some = self._rng.choice(draws.reshape(-1, draws.shape[-1]), _CHECK_DRAWS, replace=False)
+        gaps = np.array(in_parallel(lambda y: finer.potential(y) - target.at(y).potential, some))
+        return accuracy.Error(gaps.mean(), gaps.std(ddof=1), len(self._problem.response))
+
+    def _per_trial(self, exact: Evaluator, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each draw's log-likelihood and replicated responses: two of [chain, draw, trial]."""
+        problem = self._problem
+        shape = (*draws.shape[:2], len(problem.response))
+        log_likelihood = np.empty(shape)
+        replicated = np.empty(shape, np.int16 if problem.discrete else float)
+
+        def fill(job: tuple[int, np.random.Generator]) -> None:
+            chain, rng = job
+            for draw, y in enumerate(draws[chain]):
+                if self._emulation:
+                    levels = exact.levels(y)
+                    log_likelihood[chain, draw] = self._emulation.per_trial(levels)
+                    replicated[chain, draw] = problem.experiment.simulate(levels, rng, 1)[:, 0]
+                else:
+                    log_likelihood[chain, draw], replicated[chain, draw], _ = exact.pointwise(y, rng)
+
+        jobs = list(enumerate(self._rng.spawn(len(draws))))
+        # Simulation traces the program, which only one thread may do at a time.
+        list(map(fill, jobs)) if self._emulation else in_parallel(fill, jobs)
+        return log_likelihood, replicated

@@ -1,0 +1,34 @@
+"""Say what a long fit is doing, on standard error."""
+
+from typing import Self
+
+from rich.console import Console
+from rich.text import Text
+
+
+class Progress:
+    """One live line in a terminal or notebook; a line per stage in a log."""
+
+    def __init__(self, shown: bool, prefix: str = "") -> None:
+        self._console, self._prefix, self._stage = Console(stderr=True, quiet=not shown), prefix, ""
+        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
+        self._status = self._console.status("")
+
+    def __enter__(self) -> Self:
+        if self._live:
+            self._status.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._status.stop()
+
+    def tell(self, stage: str, detail: str = "") -> None:
+        if self._live:
+            self._status.update(Text(f"{self._prefix}{stage}{detail}"))
+        elif stage != self._stage:
+            self._console.print(Text(f"{self._prefix}{stage}"))
+        self._stage = stage
+
+    def count(self, stage: str, done: int, goal: int) -> None:
+        self.tell(stage, f": {done} of {goal}")

@@ -1,0 +1,104 @@
+"""Write results so that nothing is lost: whole files only, and never over others unasked."""
+
+import json
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from .results import Fit
+
+POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.csv", "report.html"
+_RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")
+
+
+def claim(folder: Path, overwrite: bool) -> None:
+    """Make sure that results can go into `folder`."""
+    taken = [name for name in (POSTERIOR, SUMMARY, REPORT) if (folder / name).exists()]
+    if taken and not overwrite:
+        raise FileExistsError(
+            f"{folder} already holds {', '.join(taken)}. Choose another folder, or ask to overwrite"
+            " (--overwrite, or overwrite=True)."
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+
+
+def subject_folders(folder: Path, subjects: list[Any]) -> dict[Any, Path]:
+    """A subfolder for each subject, safe and distinct on any file system."""
+    found, taken = {}, set()
+    for subject in subjects:
+        name = re.sub(r"[^\w-]", "_", str(subject))[:60]
+        while not name or name.lower() in taken or _RESERVED.fullmatch(name):
+            name += "_"
+        taken.add(name.lower())
+        found[subject] = folder / name
+    return found
+
+
+@contextmanager
+def whole(path: Path) -> Iterator[Path]:
+    """A scratch path whose file takes the place of `path` only once it is complete."""
+    with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as scratch:
+        yield Path(scratch) / path.name
+        (Path(scratch) / path.name).replace(path)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """CSV in which a spreadsheet takes no label for a formula."""
+
+    def inert(cell: Any) -> Any:
+        risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
+        return f"'{cell}" if risky and not re.fullmatch(r"[+-]?[\d.]*", cell) else cell
+
+    text = {name: table[name].map(inert) for name in table.select_dtypes(exclude="number")}
+    return table.assign(**text).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    write_text(path, as_csv(table))
+
+
+def write_tree(path: Path, fit: "Fit") -> None:
+    """ArviZ's groups, and a group `trials` with the columns that the fit used."""
+    import xarray as xr  # slow to import
+
+    used = fit.trials[used_columns(fit)]
+    variables = {
+        f"column_{number}": ("trial", _storable(used[name]), {"name": name})
+        for number, name in enumerate(used)
+    }
+    tree = fit.idata.copy()
+    tree["trials"] = xr.Dataset(variables, tree["observed_data"].to_dataset().coords)
+    packed = {"compression": "gzip", "compression_opts": 1}
+    encoding = {"/posterior_predictive": dict.fromkeys(tree["posterior_predictive"].data_vars, packed)}
+    with whole(path) as scratch:
+        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+
+
+def used_columns(fit: "Fit") -> list[str]:
+    """Other columns stay out of the file, for they may identify a person."""
+    definition = fit.model.definition
+    sites = definition.setup.world.program.sites(definition.example())
+    wanted = {*sites, *definition.columns, *fit.notes.conditions}
+    wanted |= {"subject", "set_size", "response", "confidence", "reliability"}
+    return [c for c in fit.trials.columns if c in wanted or re.sub(r"_\d+$", "", str(c)) in wanted]
+
+
+def _storable(column: pd.Series) -> np.ndarray:
+    """Numbers as they are; anything else as JSON text, so that labels and blanks survive."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return column.to_numpy()
+    cells = column.astype(object).where(column.notna(), None).tolist()
+    return np.array([json.dumps(cell, default=str) for cell in cells], dtype=object)

@@ -1,0 +1,123 @@
+"""The posterior density, compiled once into a NUTS transition that also serves the optimizer."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpyro.infer import hmc_util
+
+from ..models.compiling import ahead, in_double, jit, workers
+from .unknowns import Unknowns
+from .warp import Warp
+
+MOST_DOUBLINGS = 10
+_INVALID = 1e12
+T = TypeVar("T")
+
+
+def in_parallel(function: Callable[..., T], jobs: Iterable[Any]) -> list[T]:
+    """Map over the cores. Compiled code releases the interpreter's lock, so threads suffice."""
+    return list(workers().map(in_double(function), jobs))
+
+
+class Point(NamedTuple):
+    y: np.ndarray
+    potential: float
+    """Minus the log posterior density."""
+    gradient: np.ndarray
+
+
+class Move(NamedTuple):
+    """ArviZ's sample statistics for one transition."""
+
+    acceptance_rate: float
+    diverging: bool
+    energy: float
+    n_steps: int
+    tree_depth: int
+
+
+class Target:
+    def __init__(self, unknowns: Unknowns, likelihood: Any) -> None:
+        """`likelihood` is a pytree that maps the parameters' levels to the log-likelihood."""
+        self.size = unknowns.size
+        self._data = jax.device_put((unknowns, likelihood, Warp.identity(self.size)))
+        self._still = np.zeros(self.size), np.eye(self.size), np.zeros(2, np.uint32)
+        self._transition = ahead(_transition, *self._data, np.zeros(3 * self.size + 3), *self._still[1:])
+
+    def replace(self, likelihood: Any) -> None:
+        """Swap in a likelihood of the same shapes."""
+        self._data = self._data[0], jax.device_put(likelihood), self._data[2]
+
+    @contextmanager
+    def warped(self, warp: Warp) -> Iterator[None]:
+        """Inside, points are in the warp's coordinates, and potentials include its slope."""
+        plain = self._data
+        self._data = *plain[:2], jax.device_put(warp)
+        try:
+            yield
+        finally:
+            self._data = plain
+
+    def at(self, y: np.ndarray) -> Point:
+        """The potential and its gradient: a transition of length zero from an impossible start."""
+        zero, identity, key = self._still
+        point, _ = self._run(Point(y, _INVALID, zero), zero, identity, 0.0, 1, key)
+        valid = point.potential < _INVALID and np.isfinite(point.gradient).all()
+        return point if valid else Point(y, _INVALID, zero)
+
+    def move(
+        self, point: Point, root: np.ndarray, step: float, rng: np.random.Generator
+    ) -> tuple[Point, Move]:
+        """One NUTS transition, whitened by `root`, a square root of the posterior covariance."""
+        key = rng.integers(2**32, size=2, dtype=np.uint32)
+        return self._run(point, rng.normal(size=self.size), root, step, MOST_DOUBLINGS, key)
+
+    def _run(
+        self, point: Point, momentum: Any, root: Any, step: float, depth: int, key: Any
+    ) -> tuple[Point, Move]:
+        state = np.concatenate([point.y, point.gradient, momentum, [point.potential, step, depth]])
+        out = np.asarray(self._transition(*self._data, state, root, key))
+        y, gradient = out[: self.size], out[self.size : -6]
+        potential, accepted, diverging, energy, steps, doublings = out[-6:].tolist()
+        move = Move(accepted / steps, bool(diverging), energy, int(steps), int(doublings))
+        return Point(y, potential, gradient), move
+
+
+def _kinetic(_: Any, momentum: Array) -> Array:
+    return momentum @ momentum / 2
+
+
+@jit
+def _transition(unknowns: Unknowns, likelihood: Any, warp: Warp, state: Array, root: Array, key: Array) -> Array:
+    """Scalars travel packed in one vector each way, because every array costs a dispatch."""
+    (y, gradient, momentum), (potential, step, depth) = state[:-3].reshape(3, -1), state[-3:]
+
+    def energy(w: Array) -> Array:
+        y, slope = warp(w, jnp)
+        levels, _, log_prior = unknowns(y)
+        return -log_prior - jnp.log(slope).sum() - likelihood(levels)
+
+    def leapfrog(step: Array, _: Any, start: Any) -> Any:
+        y, momentum, _, gradient = start
+        momentum = momentum - step / 2 * (gradient @ root)
+        y = y + step * (root @ momentum)
+        potential, gradient = jax.value_and_grad(energy)(y)
+        return y, momentum - step / 2 * (gradient @ root), potential, gradient
+
+    tree = hmc_util.build_tree(
+        leapfrog,
+        _kinetic,
+        (y, momentum, potential, gradient),
+        jnp.ones(len(y)),
+        step,
+        jax.random.wrap_key_data(key, impl="threefry2x32"),
+        max_tree_depth=(depth.astype(int), MOST_DOUBLINGS),
+    )
+    scalars = (tree.z_proposal_pe, tree.sum_accept_probs, tree.diverging, tree.z_proposal_energy,
+               tree.num_proposals, tree.depth)  # fmt: skip
+    return jnp.concatenate([tree.z_proposal, tree.z_proposal_grad, jnp.array(scalars, float)])

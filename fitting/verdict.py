@@ -1,0 +1,88 @@
+"""A fit's summary table, and whether it can be trusted, in plain words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from .convergence import LEAST_ESS, MOST_R_HAT, Diagnostics
+from .record import Notes
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def labelled_draws(group: "xr.DataTree") -> dict[str, np.ndarray]:
+    """Each reported number's draws, [chain, draw], under a label like "sigma[set_size=2]"."""
+    found = {}
+    for name, variable in group.data_vars.items():
+        if variable.ndim == 2:
+            found[str(name)] = variable.to_numpy()
+            continue
+        dimension = str(variable.dims[2])
+        plain = dimension.endswith(("_condition", "_term", "_group")) and dimension.count("_")
+        for i, label in enumerate(variable[dimension].to_numpy()):
+            condition = label if plain and isinstance(label, str) else f"{dimension}={label}"
+            found[f"{name}[{condition}]"] = variable.to_numpy()[..., i]
+    return found
+
+
+def summary(tree: "xr.DataTree") -> pd.DataFrame:
+    named = labelled_draws(tree["posterior"])
+    draws = np.stack(list(named.values()), axis=-1)
+    low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=(0, 1))
+    table = {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1), ddof=1), "median": median}
+    table |= {"lower_95": low, "upper_95": high, **Diagnostics.of(draws)._asdict()}
+    return pd.DataFrame(table, index=pd.Index(named, name="parameter"))
+
+
+def problems(tree: "xr.DataTree", table: pd.DataFrame, notes: Notes) -> list[str]:
+    """Every reason not to trust the fit, each with its likely remedy."""
+    found = []
+    longer = "Allow more draws (max_draws), fix a parameter, or narrow its prior."
+    r_hat = table["r_hat"].fillna(np.inf)
+    if r_hat.max() > MOST_R_HAT:
+        found.append(
+            f"The chains disagree about {r_hat.idxmax()}: R-hat is {r_hat.max():.3f}, above"
+            f" {MOST_R_HAT}. {longer}"
+        )
+    ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
+    if ess.min() < LEAST_ESS:
+        found.append(
+            f"There are too few effective draws of {ess.idxmin()}: {ess.min():.0f}, below"
+            f" {LEAST_ESS}. {longer}"
+        )
+    if divergences := int(tree["sample_stats"]["diverging"].sum()):
+        found.append(
+            f"{divergences} transition(s) diverged even with small steps, so part of the posterior"
+            " may be missing. Two parameters may trade off: fix one, or narrow a prior."
+        )
+    if notes.error_matters:
+        found.append(
+            "The likelihood did not settle at the finest resolution: its error varies by"
+            f" {notes.log_likelihood_distortion:.2g} over the posterior. Narrow the priors that"
+            " allow extreme noise levels, and leave the lapse rate free."
+        )
+    if not notes.simulation_agrees:
+        found.append(
+            f"The likelihood differs from direct simulation of the program by {notes.simulation_rms:.2g}"
+            " (RMS). The program may behave differently at some set size, or jump between values."
+        )
+    if notes.unresolved_trials:
+        found.append(
+            f"{notes.unresolved_trials} response(s) are all but impossible for this observer, too"
+            " improbable to compute. Leave the lapse rate free, or check the response coding."
+        )
+    return found
+
+
+def sentence(tree: "xr.DataTree", table: pd.DataFrame, found: list[str]) -> str:
+    if found:
+        return " ".join(["Do not trust this fit.", *found])
+    chains, draws = tree["sample_stats"]["diverging"].shape
+    ess = table[["ess_bulk", "ess_tail"]].to_numpy().min()
+    return (
+        f"The fit converged. {chains} chains of {draws} draws agree (R-hat at most"
+        f" {table['r_hat'].max():.3f}), give at least {ess:.0f} effective draws of every parameter,"
+        " and never diverged."
+    )
