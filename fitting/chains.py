@@ -10,8 +10,8 @@ from .modes import Mode, profiles
 from .target import Move, Point, Target, in_parallel
 from .warp import Warp
 
-_WINDOWS = (15, 35)
-_SETTLING = 25
+_WINDOWS = (10, 30)
+_SETTLING = 20
 
 
 @dataclass

@@ -11,7 +11,7 @@ from .progress import Progress
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 ACCEPTANCE = (0.9, 0.96, 0.99, 0.998)
-_FIRST_DRAWS = 1000
+_FIRST_DRAWS = 800
 _STRIDE = 50
 
 
@@ -67,5 +67,5 @@ def sample(
         diagnostics = Diagnostics.of(reported(chains.draws))
         if diagnostics.passed or length == most:
             return
-        growth = np.clip(np.nan_to_num(1.05 * LEAST_ESS / diagnostics.least_ess), 1.2, 2)
+        growth = np.clip(np.nan_to_num(1.05 * LEAST_ESS / diagnostics.least_ess), 1.15, 2)
         length = min(most, int(length * growth))

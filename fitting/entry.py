@@ -96,7 +96,8 @@ def fit_each(
         if not isinstance(value, int | np.integer) or value < least:
             raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     check_size(trials)
-    terms = by_parameter(formulas)
+    usual = {name: t for name, t in by_parameter(model.formulas).items() if name not in (fixed or {})}
+    terms = usual | by_parameter(formulas)
     jobs = [
         _job(model, trials, subject, rows, terms, priors or {}, fixed or {})
         for subject, rows in subjects(trials).items()

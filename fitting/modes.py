@@ -10,7 +10,9 @@ from .target import Point, Target, in_parallel
 _FIRST_STARTS = 6
 _MORE_STARTS = 40
 _SCAN = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
+_MOST_ROUNDS = 6
 _MOST_STRIDES = 12
+_RIVAL = 50.0
 _NEGLIGIBLE = 9.0
 """Nats below the best mode at which another is left out."""
 
@@ -32,63 +34,90 @@ class Mode(NamedTuple):
 def find_modes(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) -> list[Mode]:
     """Every mode that carries weight, heaviest first.
 
-    A few starts settle an easy posterior. If they disagree, or if a scan along any unknown shows a
-    second valley, many more follow, until no scan around the best mode finds a better one.
+    A few starts settle an easy posterior. If they, or a scan along any unknown, find a second
+    mode, many more follow, until no scan around the best mode finds a better one.
     """
-    low, centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
-    unit = (high - low) / 2
-
-    def climb(y: np.ndarray) -> Point:
-        def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
-            point = target.at(centre + unit * u)
-            return point.potential, point.gradient * unit
-
-        bounds = [(-12, 12)] * len(y)
-        options = {"maxfun": 100 + 20 * len(y), "ftol": 1e-7, "gtol": 0.02, "maxcor": 20}
-        found = optimize.minimize(
-            objective, (y - centre) / unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        return target.at(centre + unit * found.x)
-
-    def valleys(job: tuple[Point, int]) -> list[np.ndarray]:
-        best, axis = job
-        values = np.sort(np.append(centre[axis] + unit[axis] * _SCAN, best.y[axis]))
-        line = np.where(np.arange(len(unit)) == axis, values[:, None], best.y)
-        height = np.array([np.inf, *(target.at(y).potential for y in line), np.inf])
-        lowest = (height[1:-1] < height[:-2]) & (height[1:-1] < height[2:])
-        return list(line[lowest & (values != best.y[axis])])
-
-    candidates = sorted(in_parallel(target.at, [centre, *prior_draws[:24]]), key=_height)
-    peaks = in_parallel(climb, [point.y for point in candidates[: 2 * _FIRST_STARTS : 2]])
-    if not any(peak.gradient.any() or peak.potential < 1e11 for peak in peaks):
+    search = _Search(target, prior_draws)
+    starts = [p.y for p in sorted(in_parallel(target.at, [search.centre, *prior_draws[:15]]), key=_height)]
+    search.climb_from(starts[:2])
+    if not search.modes:
         raise ValueError("No parameter values make these responses possible. Check the priors.")
-    searched = False
-    for _ in range(6):
-        best = min(peaks, key=_height)
-        starts = sum(in_parallel(valleys, [(best, axis) for axis in range(len(unit))]), [])
-        if not searched and (starts or max(map(_height, peaks)) > best.potential + 0.3):
-            searched = True
-            near = best.y + unit * rng.normal(size=(_MORE_STARTS // 2, len(unit))) / 2
-            starts += [*near, *prior_draws[24 : 24 + _MORE_STARTS // 2]]
-        peaks += in_parallel(climb, starts)
-        if min(map(_height, peaks)) > best.potential - 0.1:
+    search.climb_from(starts[2 : 2 * _FIRST_STARTS : 2])
+    widened = False
+    for _ in range(_MOST_ROUNDS):
+        best = search.best
+        search.climb_from(search.valleys(best))
+        if search.rivals and not widened:
+            widened = True
+            near = best.y + search.unit * rng.normal(size=(_MORE_STARTS // 2, len(best.y))) / 2
+            search.climb_from([*near, *prior_draws[-_MORE_STARTS // 2 :]])
+        if search.best is best:
             break
-    return _distinct(target, sorted(peaks, key=_height), unit)
+    modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
+    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
 
 
-def _height(point: Point) -> float:
+def _height(point: Point | Mode) -> float:
     return point.potential
 
 
-def _distinct(target: Target, peaks: list[Point], unit: np.ndarray) -> list[Mode]:
-    modes: list[Mode] = []
-    for peak in peaks:
-        if peak.potential > peaks[0].potential + 2 * _NEGLIGIBLE:
-            break
-        if not any(mode.distance(peak.y) < 1.5 for mode in modes):
-            modes.append(Mode(peak.y, peak.potential, _covariance_root(target, peak.y, unit)))
-    modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+class _Search:
+    def __init__(self, target: Target, prior_draws: np.ndarray) -> None:
+        low, self.centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
+        self._target, self.unit = target, (high - low) / 2
+        self.modes: list[Mode] = []
+        self.rivals = False
+        """Whether a second mode has been seen within `_RIVAL` nats of the best."""
+
+    @property
+    def best(self) -> Mode:
+        return min(self.modes, key=_height)
+
+    def _is_known(self, y: np.ndarray, potential: float) -> bool:
+        return any(mode.distance(y) < 2 and potential > mode.potential - 0.5 for mode in self.modes)
+
+    def climb_from(self, starts: list[np.ndarray]) -> None:
+        for peak in sorted(in_parallel(self._climb, starts), key=_height):
+            if not peak.gradient.any() or self._is_known(peak.y, peak.potential):
+                continue
+            gap = peak.potential - self.best.potential if self.modes else 0
+            self.rivals |= gap < _RIVAL and any(m.distance(peak.y) >= 2 for m in self.modes)
+            if gap < 2 * _NEGLIGIBLE:
+                self.modes = [mode for mode in self.modes if mode.distance(peak.y) >= 2]
+                self.modes.append(Mode(peak.y, peak.potential, _covariance_root(self._target, peak.y, self.unit)))
+
+    def _climb(self, start: np.ndarray) -> Point:
+        def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
+            point = self._target.at(start + self.unit * u)
+            return point.potential, point.gradient * self.unit
+
+        def stop_if_known(intermediate_result: optimize.OptimizeResult) -> None:
+            if self._is_known(start + self.unit * intermediate_result.x, np.inf):
+                raise StopIteration
+
+        reach = (self.centre - start) / self.unit
+        found = optimize.minimize(
+            objective,
+            0 * start,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=optimize.Bounds(reach - 12, reach + 12),
+            callback=stop_if_known,
+            options={"maxfun": 150 + 25 * len(start), "ftol": 1e-9, "gtol": 0.1, "maxcor": 20},
+        )
+        return self._target.at(start + self.unit * found.x)
+
+    def valleys(self, mode: Mode) -> list[np.ndarray]:
+        """Other low points on the line through `mode` along each unknown, across its prior."""
+
+        def along(axis: int) -> list[np.ndarray]:
+            values = np.sort(np.append(self.centre[axis] + self.unit[axis] * _SCAN, mode.y[axis]))
+            line = np.where(np.arange(len(mode.y)) == axis, values[:, None], mode.y)
+            height = np.array([np.inf, *(self._target.at(y).potential for y in line), np.inf])
+            lowest = (height[1:-1] < height[:-2]) & (height[1:-1] < height[2:])
+            return list(line[lowest & (values != mode.y[axis])])
+
+        return sum(in_parallel(along, range(len(mode.y))), [])
 
 
 def _covariance_root(target: Target, y: np.ndarray, unit: np.ndarray) -> np.ndarray:

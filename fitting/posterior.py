@@ -45,16 +45,21 @@ class Solver:
     def solve(self) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
         problem, rng = self._problem, self._rng
-        finer = Evaluator(problem, 0)
-        finest = 2 if finer.likelihood.behaviour.route.costly else FINEST
+        finer = None
+        likelihood = problem.likelihood(0)
+        costly = likelihood.behaviour.route.costly
+        finest = 2 if costly else FINEST
         for level in range(finest):
             self._progress.tell("Refining the likelihood" if level else "Compiling")
-            exact, last = finer, level + 1 == finest
+            last = level + 1 == finest
+            # The longest compilation starts first. The rest, and a slow import, overlap with it.
+            direct = None if costly else Target(problem.unknowns, likelihood)
+            exact = finer or Evaluator(problem, likelihood)
             start = self._emulation.box if self._emulation else self._prior_draws
             self._emulation = emulation = Emulation.of(problem, exact, level, start)
-            target = emulation.target if emulation else Target(problem.unknowns, exact.likelihood)
-            # This set-up and a slow import overlap with the target's compilation on another core.
-            finer = Evaluator(problem, level + 1)
+            target = emulation.target if emulation else direct or Target(problem.unknowns, likelihood)
+            likelihood = problem.likelihood(level + 1)
+            finer = Evaluator(problem, likelihood)
             import_module("arviz_stats.base")
             chains = self._warm_up(target)
             if not last and not emulation and self._error(target, finer, chains.recent).matters:

@@ -50,9 +50,9 @@ def _levels(unknowns: Unknowns, y: Array) -> tuple[Levels, Array]:
 class Evaluator:
     """The exact likelihood at one level of resolution, without gradients."""
 
-    def __init__(self, problem: "Problem", level: int) -> None:
-        self.likelihood = Likelihood(problem.experiment.behaviour(level), problem.response)  # type: ignore[arg-type]
-        self._unknowns, self._likelihood = jax.device_put((problem.unknowns, self.likelihood))
+    def __init__(self, problem: "Problem", likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+        self._unknowns, self._likelihood = jax.device_put((problem.unknowns, likelihood))
         self._still = np.zeros((2, len(problem.response)))
         levels = {**problem.experiment.reference, **problem.unknowns.fixed}
         self._run = ahead(_pointwise, self._likelihood, levels, self._still)
@@ -90,3 +90,6 @@ class Problem:
     @property
     def discrete(self) -> bool:
         return self.response.dtype.kind == "i"
+
+    def likelihood(self, level: int) -> Likelihood:
+        return Likelihood(self.experiment.behaviour(level), self.response)  # type: ignore[arg-type]

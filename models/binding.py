@@ -12,7 +12,7 @@ from .behaviour.route import example
 from .definition import Definition
 from .design import Design, Levels, Varying
 from .experiment import Experiment
-from .parameters import draw, scaled
+from .parameters import Scale, draw, scaled
 from .table import UNPLACED, Displays, check_size
 
 if TYPE_CHECKING:
@@ -34,9 +34,9 @@ def shown_stimuli(definition: Definition, displays: Displays) -> np.ndarray:
     return np.concatenate([a[displays.shown] if a.ndim > 1 else a for a in arrays])
 
 
-def stimulus_spread(definition: Definition, displays: Displays) -> float:
+def stimulus_spread(definition: Definition, displays: Displays) -> Scale:
     stimuli = shown_stimuli(definition, displays)
-    return float(stimuli.std() if np.ptp(stimuli) else abs(stimuli[0]) or 1.0)
+    return Scale(stimuli.std() if np.ptp(stimuli) else abs(stimuli[0]) or 1.0, stimuli.mean())
 
 
 def unknown(model: "Observer", names: Iterable[str]) -> None:
@@ -103,7 +103,7 @@ def _check_shapes(definition: Definition, displays: Displays, design: Design) ->
             raise ValueError(f"'{name}' has one value per trial; it cannot vary between items.")
 
 
-def spread(model: "Observer", scale: float) -> Levels:
+def spread(model: "Observer", scale: Scale) -> Levels:
     """Plausible values of each parameter, from the model's priors."""
     rng = np.random.default_rng(0)
     return {

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from .parameters import Parameter
+from .parameters import Parameter, Scale
 
 Placement = Literal["zero", "fixed", "linear", "quadratic"]
 _POWERS = {"zero": 0, "fixed": 0, "linear": 1, "quadratic": 2}
@@ -28,8 +28,6 @@ class Criteria:
     ratings: int = 0
     symmetric: bool = True
     in_stimulus_units: bool = False
-    centre: float = 0.0
-    """Where the choice criterion is expected."""
 
     def _steps(self, side: int) -> list[str]:
         stem = "step" if self.symmetric else f"step{side}"
@@ -47,8 +45,8 @@ class Criteria:
         def step(scale: float) -> dist.Distribution:
             return dist.LogNormal(np.log(unit(scale) / 2), 1.25)
 
-        def criterion(scale: float) -> dist.Distribution:
-            return dist.Normal(self.centre, 3 * unit(scale))
+        def criterion(scale: Scale) -> dist.Distribution:
+            return dist.Normal(scale.centre * self.in_stimulus_units, 3 * unit(scale))
 
         found = {}
         if self.placement != "zero":

@@ -19,6 +19,7 @@ from .inference.marginal import Marginal
 from .inference.mind import DERIVED, Mind, Report
 from .parameters import DECISION_NOISE, LAPSE, Parameter, spread_of
 from .program import Arguments, Program, Site, ancestors
+from .settings import number, one_of
 from .world import World
 
 _WEBER_MOTOR = Parameter(
@@ -48,20 +49,6 @@ class Definition:
         return _example([*names, *self.defaults], self.per_item, set_size)
 
 
-def one_of(option: str, value: Any, *allowed: Any) -> None:
-    if value not in allowed:
-        choices = ", ".join(map(repr, allowed))
-        raise ValueError(f"{option} must be one of {choices}, not {value!r}.")
-
-
-def number(option: str, value: Any, positive: bool = False) -> float:
-    """A setting that must be a finite number."""
-    numeric = isinstance(value, int | float | np.number) and not isinstance(value, bool)
-    if not numeric or not np.isfinite(value) or (positive and value <= 0):
-        raise ValueError(f"{option} must be a number{' above 0' * positive}, not {value!r}.")
-    return float(value)
-
-
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
@@ -86,7 +73,6 @@ def _measurement(measurement: Array) -> Array:
 @in_double
 def define(
     response_names: tuple[str, ...],
-    centre: float,
     program: Callable[..., Any],
     infer: str,
     settings: Mapping[str, Hashable] | None,
@@ -131,7 +117,7 @@ def define(
         elif len(site.values) > 2 and (rule is None or _scores(world, mind, arguments)):
             mind = replace(mind, report="class")
 
-    setup, extra = _respond(Setup(world, mind), centre, not site.values, options)
+    setup, extra = _respond(Setup(world, mind), not site.values, options)
     extra["lapse"] = LAPSE
     parameters = {name: Parameter.of(name, prior) for name, prior in priors.items()}
     for name, parameter in extra.items():
@@ -210,7 +196,7 @@ def _scores(world: World, mind: Mind, arguments: Arguments) -> bool:
 
 
 def _respond(
-    setup: Setup, centre: float, continuous: bool, options: Mapping[str, Any]
+    setup: Setup, continuous: bool, options: Mapping[str, Any]
 ) -> tuple[Setup, dict[str, Parameter]]:
     """Add what stands between the decision variable and the response, with its parameters."""
     mind = setup.mind
@@ -228,9 +214,9 @@ def _respond(
     # Criteria are in the stimulus's units unless the variable is made of log probabilities.
     measured = continuous
     if mind.rule is not None:
-        measured = not mind.rule.arguments.keys() & {"d", "local_d", "log_posterior"}
+        measured = not mind.rule.arguments.keys() & {"d", "local_d", "log_posterior", "estimate_sd"}
     criteria = Criteria(
-        options["criterion"], options["confidence"], options["symmetric"], measured, centre
+        options["criterion"], options["confidence"], options["symmetric"], measured
     )
     parameters = criteria.parameters()
     if options["decision_noise"]:

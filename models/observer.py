@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,8 +13,9 @@ from . import binding, predictions, simulating
 from .coding import Coding
 from .compiling import in_double
 from .definition import Definition, define
+from .program import Program
 from .queries import query
-from .parameters import Parameter, Prior
+from .parameters import Parameter, Prior, Scale
 from .table import Displays
 from .views import View, default_views
 
@@ -49,8 +51,8 @@ class Observer:
         an argument to the parameter that stands in for it, such as `{"sigma": "assumed_sigma"}`.
     rule
         A function that replaces the Bayesian decision variable. It may ask by name for the sites
-        seen, parameters, columns, `d`, `local_d`, `log_posterior` and `estimate`. It returns a
-        number that is positive for response 1, one score per response, or the estimate.
+        seen, parameters, columns, `d`, `local_d`, `log_posterior`, `estimate` and `estimate_sd`.
+        It returns a number that is positive for response 1, one score per response, or the estimate.
     report
         "choice" turns a continuous `infer` into a two-way choice on the rule's sign.
     criterion
@@ -73,9 +75,8 @@ class Observer:
     """What each response means."""
     usual_set_size: int = 4
     """The set size of simulated trials that give none."""
-    criterion_centre: float = 0.0
-    """Where a fitted criterion is expected."""
-
+    formulas: tuple[str, ...] = ()
+    """Formulas that a fit uses for parameters that it is given nothing else about."""
     arguments: dict[str, Any]
     """What the model was made with, defaults included."""
 
@@ -115,7 +116,31 @@ class Observer:
         response_step: float = 0.0,
     ) -> None:
         options = {name: value for name, value in locals().items() if name != "self"}
-        self.definition: Definition = define(self.response_names, self.criterion_centre, **options)
+        self.definition: Definition = define(self.response_names, **options)
+
+    def build(
+        self,
+        program: Callable[..., Any],
+        infer: str,
+        priors: Mapping[str, Parameter],
+        settings: Mapping[str, Hashable],
+        options: Mapping[str, Any],
+        heuristic: Callable[..., Any] | None = None,
+    ) -> None:
+        """`Observer.__init__` for a named model: merge its own parts with the user's `options`.
+
+        `heuristic` is the rule that a fitted criterion applies to. It takes the place of the
+        Bayesian observer, and of that observer's belief `prior`.
+        """
+        options, chosen = dict(options), dict(priors)
+        for name, prior in options.pop("priors", {}).items():
+            chosen[name] = replace(chosen[name], prior=prior) if name in chosen else prior
+        if options.get("criterion", "zero") != "zero":
+            options["rule"] = options.get("rule") or heuristic
+        rule = options.get("rule")
+        if rule and "prior" in chosen and not Program(rule).arguments.keys() & {"prior", "d", "log_posterior"}:
+            settings = {**settings, "prior": chosen.pop("prior").default}
+        Observer.__init__(self, program, infer, chosen, settings=settings, **options)
 
     @property
     def name(self) -> str:
@@ -137,7 +162,7 @@ class Observer:
     def coding(self) -> Coding:
         return self.definition.coding
 
-    def scale(self, displays: Displays) -> float:
+    def scale(self, displays: Displays) -> Scale:
         """The size of the stimuli that default priors scale with: their standard deviation."""
         return binding.stimulus_spread(self.definition, displays)
 

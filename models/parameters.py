@@ -8,7 +8,19 @@ import jax
 import numpy as np
 import numpyro.distributions as dist
 
-Prior = dist.Distribution | Callable[[float], dist.Distribution]
+
+class Scale(float):
+    """The size of the stimuli, in their own units, and where they lie."""
+
+    centre: float
+
+    def __new__(cls, size: float, centre: float = 0.0) -> "Scale":
+        scale = super().__new__(cls, size)
+        scale.centre = float(centre)
+        return scale
+
+
+Prior = dist.Distribution | Callable[[Scale], dist.Distribution]
 """A distribution, or a function from the stimuli's scale to one, so that units do not matter."""
 
 Domain = Literal["positive", "nonnegative", "probability", "real"]
@@ -36,7 +48,7 @@ class Parameter:
         """A parameter whose domain is read off its prior."""
         if isinstance(prior, Parameter):
             return prior
-        low, high = bounds(scaled(name, prior, 1.0))
+        low, high = bounds(scaled(name, prior, Scale(1.0)))
         if low < 0:
             return cls(prior, "real")
         if (low, high) == (0, 1):
@@ -57,7 +69,7 @@ class Parameter:
         return array
 
 
-def scaled(name: str, prior: Any, scale: float) -> dist.Distribution:
+def scaled(name: str, prior: Any, scale: Scale) -> dist.Distribution:
     """The prior for stimuli of this scale."""
     if callable(prior) and not isinstance(prior, dist.Distribution):
         prior = prior(scale)
@@ -106,6 +118,10 @@ def spread_of(about: str, fraction: float = 0.5, domain: Domain = "positive") ->
 
 SIGMA = spread_of("noise of a measurement")
 PRIOR = Parameter(lambda _: dist.Beta(4.0, 4.0), "probability", "belief in response 1", 0.5)
+PRIOR_MEAN = Parameter(
+    lambda scale: dist.Normal(scale.centre, 2 * scale), "real", "mean of the observer's prior"
+)
+PRIOR_SD = spread_of("standard deviation of the observer's prior", 1.0)
 LAPSE = Parameter(lambda _: dist.Beta(1.0, 10.0), "probability", "chance of a random response", 0.0)
 DECISION_NOISE = Parameter(
     lambda _: dist.LogNormal(-1.0, 1.0), "nonnegative", "noise added to the decision variable"

@@ -87,11 +87,11 @@ class Program:
 
     def sites(self, arguments: Arguments) -> dict[str, Site]:
         """The program's sites in order, for arguments of these shapes."""
-        return _describe(self, *_shapes(arguments))
+        return _describe(self, *_shapes(self, arguments))
 
     def parents(self, arguments: Arguments) -> dict[str, frozenset[str]]:
         """The sites and arguments that each site reads directly."""
-        return _parents(self, *_shapes(arguments))
+        return _parents(self, *_shapes(self, arguments))
 
 
 def elementary(distribution: Any) -> Any:
@@ -135,8 +135,9 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-def _shapes(arguments: Arguments) -> tuple[int, Shapes]:
-    shapes = ((name, jnp.shape(value)) for name, value in arguments.items() if name != "set_size")
+def _shapes(program: Program, arguments: Arguments) -> tuple[int, Shapes]:
+    read = (program.arguments.keys() & arguments.keys()) - {"set_size"}
+    shapes = ((name, jnp.shape(arguments[name])) for name in read)
     return arguments["set_size"], tuple(sorted(shapes))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from . import columns
-from .definition import number
+from .settings import number
 from .noises import wrap
 from .table import UNPLACED, Displays, set_sizes
 from .views import View, named
@@ -60,10 +60,10 @@ class Search:
             return self.period / 8
         return float(np.sqrt(np.mean(distractor**2) + (self.spread or 0) ** 2))
 
-    def relative_to_target(self, trials: pd.DataFrame, locate: bool) -> pd.DataFrame:
+    def relative_to_target(self, trials: pd.DataFrame, locate: bool, mirror: bool) -> pd.DataFrame:
         """The same trials with the target at 0, so that they share tables whatever their target."""
         stimuli, distractor = self._relative(trials, locate)
-        if self.spread is not None and not self.shared and not distractor.any():
+        if mirror and self.spread is not None and not self.shared and not distractor.any():
             # Independent distractors centred on the target are as likely on either side of it.
             stimuli = np.abs(stimuli)
         added = {f"stimulus_{i + 1}": column for i, column in enumerate(stimuli.T)}

@@ -14,10 +14,10 @@ import pandas as pd
 from jax import Array
 
 from . import search_displays
-from .definition import one_of
 from .noises import noise, wrap
 from .observer import Observer
-from .parameters import PRIOR, SIGMA, Parameter
+from .parameters import PRIOR, SIGMA, Parameter, Scale
+from .settings import one_of
 from .table import Displays
 from .views import View
 
@@ -77,7 +77,6 @@ def sum_of_local_ratios(local_d: Array) -> Array:
 
 
 RULES = {
-    "optimal": None,
     "max": max_of_local_ratios,
     "sum": sum_of_local_ratios,
     "max-measurement": max_of_measurements,
@@ -105,7 +104,8 @@ class VisualSearch(Observer):
         "equal", or "variable": each item's precision is gamma distributed, and known.
     rule
         "optimal", or a rival with a fitted criterion: the "max" or "sum" of the local log
-        likelihood ratios, or "max-measurement".
+        likelihood ratios, or "max-measurement". Or a function, as for `Observer`; it sees
+        measurements relative to the target.
     report
         "presence" (0 or 1), or the "location" of a target that is always present (from 1).
     spread, shared
@@ -129,37 +129,35 @@ class VisualSearch(Observer):
         **options: Any,
     ) -> None:
         one_of("precision", precision, "equal", "variable")
-        one_of("rule", rule, *RULES)
+        if not callable(rule):
+            one_of("rule", rule, "optimal", *RULES)
         one_of("report", report, "presence", "location")
         one_of("shared", shared, True, False)
         self.search = search = search_displays.Search.of(target, distractor, spread, shared, period)
-        if options.get("criterion", "zero") != "zero" and rule == "optimal":
-            rule = "max-measurement"
-        priors = {"sigma": SIGMA} | ({"tau": TAU} if precision == "variable" else {})
+        priors = {"sigma": SIGMA}
+        settings = {"spread": search.spread, "shared": shared, "period": search.period}
+        options["defaults"] = {"target": search.target, "distractor": search.distractor}
+        if precision == "variable":
+            priors["tau"], options["known"] = TAU, "precision"
+        else:
+            settings["tau"] = None
         if report == "location":
             one_of('With report="location", rule', rule, "optimal")
-            options["given"] = {"target_present": 1}
-        elif rule == "optimal":
-            priors["prior"] = replace(PRIOR, about="belief that the target is present")
+            settings["prior"], options["given"] = 0.5, {"target_present": 1}
         else:
-            options.setdefault("criterion", "fixed")
-        super().__init__(
-            visual_search,
-            infer="target_present" if report == "presence" else "location",
-            priors=priors | options.pop("priors", {}),
-            known=("precision",) if precision == "variable" else (),
-            settings={"spread": search.spread, "shared": shared, "period": search.period}
-            | ({} if precision == "variable" else {"tau": None}),
-            defaults={"target": search.target, "distractor": search.distractor},
-            rule=RULES[rule],
-            **options,
-        )
+            priors["prior"] = replace(PRIOR, about="belief that the target is present")
+        if rule != "optimal":
+            options["rule"] = rule if callable(rule) else RULES[rule]
+            options.setdefault("criterion", "zero" if callable(rule) else "fixed")
+        infer = "target_present" if report == "presence" else "location"
+        self.build(visual_search, infer, priors, settings, options, max_of_measurements)
 
-    def scale(self, displays: Displays) -> float:
-        return self.search.scale(displays.column("distractor"))
+    def scale(self, displays: Displays) -> Scale:
+        return Scale(self.search.scale(displays.column("distractor")))
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
-        return self.search.relative_to_target(trials, self.coding.report == "item")
+        mirror = not any(callable(self.arguments.get(name)) for name in ("rule", "beliefs"))
+        return self.search.relative_to_target(trials, self.coding.report == "item", mirror)
 
     def check(self, trials: pd.DataFrame) -> None:
         self.search.check(trials, self.coding.report == "item")

@@ -1,5 +1,6 @@
 """The `observerzoo` command. Heavy imports wait until a command needs them, so help is quick."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -144,6 +145,53 @@ def simulate(
     _print(observer.simulate(design, seed, **values))
 
 
+@app.command(name="models")
+def list_models(model: Annotated[str, typer.Argument(help="Only this one.")] = "") -> None:
+    """List the zoo: each model's settings, parameters, priors and columns."""
+    from . import listing
+
+    typer.echo(listing.describe(model) if model else listing.zoo())
+
+
+@app.command()
+def query(
+    network: Annotated[str, typer.Argument(help="A network of the zoo, a TOML or JSON file, or file.py:name.")],
+    node: Annotated[str, typer.Argument(help="The node to ask about.")],
+    given: Annotated[list[str], typer.Option(metavar="NODE=VALUE", default_factory=list, show_default=False,
+        help="Evidence. Repeatable.")],  # fmt: skip
+    sets: Sets,
+) -> None:
+    """Print the exact posterior over one node of a discrete network, as CSV."""
+    import pandas as pd
+
+    from ..models.inference import elimination
+    from . import options
+
+    evidence, settings = options.values("--given", given), options.values("--set", sets)
+    values, chances = elimination.query(options.network(network), node, evidence, settings)
+    _print(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
+
+
+@app.command()
+def graph(
+    model: Annotated[str, typer.Argument(help="A model or a network.")],
+    out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.", dir_okay=False)],
+    sets: Sets,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw a generative model's graph."""
+    from .. import models
+    from . import options
+
+    if out.exists() and not overwrite:
+        raise FileExistsError(f"{out} exists. Choose another name, or add --overwrite.")
+    if options.is_network(model):
+        figure = models.graph(options.network(model), **options.values("--set", sets))
+    else:
+        figure = models.graph(options.model_and_values(model, sets)[0])
+    figure.savefig(out, dpi=150)
+
+
 def _print(table: "pd.DataFrame") -> None:
     from ..fitting.storage import as_csv
 
@@ -151,8 +199,12 @@ def _print(table: "pd.DataFrame") -> None:
 
 
 def main() -> None:
+    # Tracing makes millions of objects that live on; scanning them again and again costs seconds.
+    gc.set_threshold(200_000, 50, 100)
     try:
         app()
     except (ValueError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(BAD_INPUT)
+    finally:
+        gc.freeze()

@@ -13,7 +13,9 @@ def design(example: data.Example, rng: np.random.Generator) -> pd.DataFrame:
     """Cross the design's columns. A name ending in `_*` is drawn afresh for every item."""
     crossed = {name: values for name, values in example.design.items() if not name.endswith("*")}
     rows = list(itertools.product(*crossed.values())) * example.repeats
-    trials = pd.DataFrame(rows, columns=list(crossed)).sample(frac=1, random_state=rng, ignore_index=True)
+    trials = pd.DataFrame(rows, columns=list(crossed))
+    trials = trials.dropna(how="all") if crossed else trials
+    trials = trials.sample(frac=1, random_state=rng, ignore_index=True)
     for name in sorted(example.design.keys() - crossed.keys()):
         for item in range(1, trials["set_size"].max() + 1):
             drawn = pd.Series(rng.choice(example.design[name], len(trials)))
@@ -28,6 +30,8 @@ def parameters(example: data.Example, trials: pd.DataFrame) -> dict[str, np.ndar
         if match := re.fullmatch(r"(\w+)\[(\w+)=(.*)\]", label):
             name, column, condition = match.groups()
             where = trials.filter(regex=rf"^{column}(_\d+)?$").astype(str).squeeze(axis=1) == condition
+            if column == "item":
+                where = np.arange(trials.filter(like="stimulus_").shape[1])[None] + 1 == int(condition)
             found[name] = np.where(where, value, found.get(name, np.nan))
         else:
             found[label] = value

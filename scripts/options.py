@@ -4,6 +4,7 @@ import ast
 import importlib.util
 import inspect
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpyro.distributions as dist
 from .. import models
 from ..models.columns import suggest
 
-_OBSERVER_OPTIONS = ("criterion", "confidence", "symmetric", "decision_noise", "readout", "motor",
+OBSERVER_OPTIONS = ("criterion", "confidence", "symmetric", "decision_noise", "readout", "motor",
                      "response_range", "response_step")  # fmt: skip
 
 
@@ -41,14 +42,18 @@ def value(text: str) -> Any:
     return text
 
 
+def values(option: str, texts: list[str]) -> dict[str, Any]:
+    return {name: value(text) for name, text in assignments(option, texts).items()}
+
+
 def model_and_values(name: str, texts: list[str]) -> tuple[models.Observer, dict[str, Any]]:
     """The model with the settings among `--set`, and the rest of those as parameter values."""
-    given = {key: value(text) for key, text in assignments("--set", texts).items()}
+    given = values("--set", texts)
     own = _own_model(name) if ":" in name else None
     if own is None and name not in models.ZOO:
         raise ValueError(f"There is no model '{name}'. {suggest(name, models.ZOO)} Or give FILE.py:NAME.")
     maker = models.ZOO[name] if own is None else type(own)
-    names = set(_OBSERVER_OPTIONS)
+    names = set(OBSERVER_OPTIONS)
     if maker is not models.Observer:
         names |= inspect.signature(maker.__init__).parameters.keys() - {"self", "options"}
     # `criterion` and `decision_noise` name both an option and the parameter that it adds.
@@ -65,7 +70,8 @@ def model_and_values(name: str, texts: list[str]) -> tuple[models.Observer, dict
     return model, given
 
 
-def _own_model(reference: str) -> models.Observer:
+@cache
+def _from_file(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     path = Path(file)
     specification = importlib.util.spec_from_file_location(f"own_model_{path.stem}", path)
@@ -74,13 +80,31 @@ def _own_model(reference: str) -> models.Observer:
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
     sys.path.insert(0, str(path.resolve().parent))
     specification.loader.exec_module(module)
-    model = getattr(module, name, None)
-    if isinstance(model, type) and issubclass(model, models.Observer):
-        model = model()  # type: ignore[call-arg]
-    if not isinstance(model, models.Observer):
-        observers = [n for n, v in vars(module).items() if isinstance(v, models.Observer)]
-        raise ValueError(f"{path} has no Observer named '{name}'. {suggest(name, observers)}")
+    if not hasattr(module, name):
+        public = [n for n in vars(module) if not n.startswith("_")]
+        raise ValueError(f"{path} defines no '{name}'. {suggest(name, public)}")
+    found = getattr(module, name)
+    return found() if isinstance(found, type) and issubclass(found, models.Observer) else found  # type: ignore[call-arg]
+
+
+def _own_model(reference: str) -> models.Observer:
+    if not isinstance(model := _from_file(reference), models.Observer):
+        raise ValueError(f"{reference} is not an Observer. Wrap the program: models.Observer(program, …).")
     return model
+
+
+def is_network(name: str) -> bool:
+    if name in models.NETWORKS or name.endswith((".toml", ".json")):
+        return True
+    return ":" in name and not isinstance(_from_file(name), models.Observer)
+
+
+def network(name: str) -> Any:
+    if not is_network(name):
+        raise ValueError(f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file.")
+    if name.endswith((".toml", ".json")):
+        return models.Network.read(name)
+    return models.NETWORKS.get(name) or _from_file(name)
 
 
 def priors(texts: list[str]) -> dict[str, dist.Distribution]:

@@ -17,6 +17,7 @@ from jax.scipy.special import logsumexp
 
 from ..compiling import jit_once
 from ..design import Design, Levels
+from ..inference.integrals import IMPOSSIBLE
 from ..noises import Circular
 from ..program import Arguments, Site, ancestors
 from ..world import Values, size, split
@@ -172,14 +173,9 @@ def _conjugacy(
                 return mind.log_joint(arguments, seen, named)
             return mind.marginal.log_density(arguments, fixed, None, named)
 
-        results = jax.vmap(result)(np.eye(len(trying) + 1, len(trying), -1))
-        moved = jax.vmap(_gap, (0, None))(results[1:], results[0])
-
         latents = [site for site, _ in mind.marginal.latents(arguments, fixed)]
         items = max(site.shape for site in latents)
-        if not items:
-            return moved, jnp.zeros(())
-        chosen = jnp.arange(items[0]) == number % items[0]
+        chosen = jnp.arange(items[0]) == number % items[0] if items else True
 
         def terms(step: Array) -> Array:
             coordinates = {}
@@ -189,8 +185,12 @@ def _conjugacy(
                 coordinates[site.name] = values[turn % len(values)]
             return mind.marginal.terms(arguments, fixed, coordinates)
 
-        before, after = jax.vmap(terms)(np.arange(2)) * ~chosen
-        return moved, _gap(before, after)
+        before, after = jax.vmap(terms)(np.arange(2))
+        # Rounding error grows with the terms that cancel inside a conjugate integral.
+        rounding = 1e-13 * jnp.abs(jnp.where(before > IMPOSSIBLE, before, 0)).sum()
+        results = jax.vmap(result)(np.eye(len(trying) + 1, len(trying), -1))
+        moved = jax.vmap(_gap, (0, None))(results[1:], results[0]) - rounding
+        return moved, _gap(*jnp.where(chosen, 0.0, jnp.stack([before, after])))
 
     return jax.vmap(one)(probes, np.arange(PROBES))
 

@@ -1,6 +1,7 @@
 """Read-outs of the posterior over a continuous site: its mean, and its modes."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -19,13 +20,19 @@ def any_value(_: str, distribution: Any) -> Array | None:
     return None if distribution is None else placeholder(distribution)
 
 
+def _derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda x: jax.jvp(f, (x,), (jnp.ones(()),))[1]
+
+
 def mean(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) -> Array:
     """E[s | fixed], as the slope of log E[exp(t s)] at t = 0, which keeps Gaussians conjugate."""
+    return _derivative(lambda t: marginal.log_density(arguments, fixed, {site: t}))(jnp.zeros(()))
 
-    def cumulant(t: Array) -> Array:
-        return marginal.log_density(arguments, fixed, lambda trace: t * trace[site]["value"])
 
-    return jax.jvp(cumulant, (jnp.zeros(()),), (jnp.ones(()),))[1]
+def variance(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) -> Array:
+    """Var[s | fixed], as the curvature of the same function."""
+    slope = _derivative(lambda t: marginal.log_density(arguments, fixed, {site: t}))
+    return _derivative(slope)(jnp.zeros(()))
 
 
 def modes(
@@ -42,22 +49,14 @@ def modes(
     def height(s: Array) -> Array:
         return marginal.log_density(arguments, {**fixed, site: s})
 
-    def slope(s: Array) -> Array:
-        return jax.jvp(height, (s,), (jnp.ones(()),))[1]
-
     def climb(combination: Array) -> Array:
         told = {**fixed, **{s.name: combination[i] for i, s in enumerate(discrete)}}
-
-        def local_slope(s: Array) -> Array:
-            own = lambda s: marginal.log_density(arguments, {**told, site: s})  # noqa: E731
-            return jax.jvp(own, (s,), (jnp.ones(()),))[1]
-
         start = mean(marginal, site, arguments, told)
         # Between two modes the curvature vanishes; the component's own then bounds the step.
-        least = 0.2 * jnp.abs(jax.jvp(local_slope, (start,), (jnp.ones(()),))[1])
+        least = 0.2 / variance(marginal, site, arguments, told)
 
         def newton(s: Array, _: None) -> tuple[Array, None]:
-            gradient, curvature = jax.jvp(slope, (s,), (jnp.ones(()),))
+            gradient, curvature = jax.jvp(_derivative(height), (s,), (jnp.ones(()),))
             return s + gradient / jnp.maximum(-curvature, least), None
 
         return jax.lax.scan(newton, start, length=_NEWTON_STEPS)[0]

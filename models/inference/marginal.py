@@ -1,17 +1,19 @@
 """Marginalization: log p(seen) of a generative program, with every latent summed or integrated."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
 from ..noises import Circular, normal_cdf, period_of, wrap
-from ..program import Arguments, Program, Site, Trace, elementary
+from ..program import Arguments, Program, Site, elementary
 from ..world import Values
 from . import integrals
 
@@ -58,10 +60,10 @@ class Marginal:
         self,
         arguments: Arguments,
         fixed: Values,
-        bonus: Callable[[Trace], Array] | None = None,
+        tilt: Values | None = None,
         nudges: Mapping[str, Array] | None = None,
     ) -> Array:
-        """log ∫ p(fixed, latents) exp(bonus) d latents, a scalar.
+        """log ∫ p(fixed, latents) exp(Σ tilt × its site) d latents, a scalar.
 
         `nudges` move the points at which conjugate integrals are fitted, which leaves the result
         alone exactly when those latents are conjugate.
@@ -77,7 +79,7 @@ class Marginal:
 
         def eliminate(depth: int, coordinates: dict[str, Array]) -> Array:
             if depth == len(latents):
-                return self.terms(arguments, fixed, coordinates, bonus)
+                return self.terms(arguments, fixed, coordinates, tilt)
             site, method = latents[depth]
 
             def f(y: Array) -> Array:
@@ -95,40 +97,12 @@ class Marginal:
         return eliminate(0, {}).sum()
 
     def terms(
-        self,
-        arguments: Arguments,
-        fixed: Values,
-        coordinates: Values,
-        bonus: Callable[[Trace], Array] | None = None,
+        self, arguments: Arguments, fixed: Values, coordinates: Values, tilt: Values | None = None
     ) -> Array:
         """The log joint at the latents' coordinates, split over the items that have latents."""
-        sites = self.program.sites(arguments)
-        terms: list[Any] = []
-
-        def choose(name: str, distribution: Any) -> Array | None:
-            if distribution is None:
-                return None
-            base = elementary(distribution)
-            if name in fixed:
-                value = jnp.broadcast_to(fixed[name], sites[name].shape)
-                value = value.astype(int if sites[name].discrete else float)
-                terms.append(_log_prob(base, value))
-                return value
-            value, term = _place(base, coordinates[name], _on_circle(sites[name], sites))
-            terms.append(term)
-            return value
-
-        trace = self.program.run(arguments, choose)
-        if bonus is not None:
-            terms.append(bonus(trace))
-        shape = max((y.shape for y in coordinates.values()), default=())
-        total = jnp.zeros(shape)
-        for term in map(jnp.asarray, terms):
-            if shape and term.shape[-1:] == shape:
-                total += term.reshape(-1, *shape).sum(0)
-            else:
-                total += term.sum() / math.prod(shape)
-        return jnp.maximum(total, integrals.IMPOSSIBLE)
+        read = {name: arguments[name] for name in self.program.arguments if name in arguments}
+        read.pop("set_size", None)
+        return _terms(self.program, arguments["set_size"], read, fixed, coordinates, tilt or {})
 
     def _method(self, site: Site, sites: Mapping[str, Site]) -> Method:
         if site.multivariate or len(site.shape) > 1:
@@ -148,6 +122,40 @@ class Marginal:
         if site.family is dist.Normal:
             return "gaussian"
         return "circular" if _on_circle(site, sites) else "quadrature"
+
+
+# Jitted so that the program is traced once, however many integrals and routes call it.
+@partial(jax.jit, static_argnums=(0, 1))
+def _terms(
+    program: Program, set_size: int, read: Values, fixed: Values, coordinates: Values, tilt: Values
+) -> Array:
+    arguments = {**read, "set_size": set_size}
+    sites = program.sites(arguments)
+    terms: list[Any] = []
+
+    def choose(name: str, distribution: Any) -> Array | None:
+        if distribution is None:
+            return None
+        base = elementary(distribution)
+        if name in fixed:
+            value = jnp.broadcast_to(fixed[name], sites[name].shape)
+            value = value.astype(int if sites[name].discrete else float)
+            terms.append(_log_prob(base, value))
+            return value
+        value, term = _place(base, coordinates[name], _on_circle(sites[name], sites))
+        terms.append(term)
+        return value
+
+    trace = program.run(arguments, choose)
+    terms += [factor * trace[name]["value"] for name, factor in tilt.items()]
+    shape = max((y.shape for y in coordinates.values()), default=())
+    total = jnp.zeros(shape)
+    for term in map(jnp.asarray, terms):
+        if shape and term.shape[-1:] == shape:
+            total += term.reshape(-1, *shape).sum(0)
+        else:
+            total += term.sum() / math.prod(shape)
+    return jnp.maximum(total, integrals.IMPOSSIBLE)
 
 
 def _on_circle(site: Site, sites: Mapping[str, Site]) -> bool:

@@ -16,7 +16,7 @@ from .marginal import Marginal
 Report = Literal["choice", "class", "item", "estimate"]
 """A choice compares a scalar with criteria; a class or an item is the largest of a vector."""
 
-DERIVED = ("d", "local_d", "log_posterior", "estimate")
+DERIVED = ("d", "local_d", "log_posterior", "estimate", "estimate_sd")
 """What a decision rule may ask for besides the sites seen, parameters and columns."""
 
 
@@ -95,6 +95,10 @@ class Mind:
     def estimate(self, arguments: Arguments, seen: Values) -> Array:
         values, heights = self.estimates(arguments, seen)
         return values[jnp.argmax(heights)] if len(values) > 1 else values[0]
+
+    def estimate_sd(self, arguments: Arguments, seen: Values) -> Array:
+        """The posterior's standard deviation."""
+        return jnp.sqrt(estimates.variance(self.marginal, self.infer, arguments, self.fixed(seen)))
 
     def variable(self, arguments: Arguments, seen: Values) -> Array:
         """The decision variable: a scalar for a choice or an estimate, else one score a response."""

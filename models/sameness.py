@@ -1,0 +1,53 @@
+"""Sameness judgement: are all N items the same?
+
+    same, centre, own values → stimuli → measurements
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro
+import numpyro.distributions as dist
+from jax import Array
+
+from .observer import Observer
+from .parameters import PRIOR, SIGMA, Scale
+from .settings import number
+from .table import Displays
+
+
+def sameness(set_size: int, sigma: Array, prior: Array, spread: float, centre_sd: float) -> None:
+    same = numpyro.sample("same", dist.Bernoulli(prior))
+    centre = numpyro.sample("centre", dist.Normal(0.0, centre_sd))
+    with numpyro.plate("items", set_size):
+        own = numpyro.sample("own_value", dist.Normal(centre, spread))
+        stimulus = numpyro.deterministic("stimulus", jnp.where(same, centre, own))
+        numpyro.sample("measurement", dist.Normal(stimulus, sigma))
+
+
+def narrowness(measurement: Array) -> Array:
+    return -jnp.ptp(measurement)
+
+
+class Sameness(Observer):
+    """Judge whether all items are the same (1) or differ (0).
+
+    Parameters
+    ----------
+    spread
+        The standard deviation of differing items around the display's centre.
+    centre_sd
+        The standard deviation of that centre around 0.
+    options
+        Passed to `Observer`. A fitted `criterion` applies to minus the measurements' range.
+    """
+
+    response_names = ("different", "same")
+
+    def __init__(self, spread: float = 10.0, centre_sd: float = 30.0, **options: Any) -> None:
+        given = {"spread": spread, "centre_sd": centre_sd}
+        settings = {name: number(name, value, positive=True) for name, value in given.items()}
+        self.build(sameness, "same", {"sigma": SIGMA, "prior": PRIOR}, settings, options, narrowness)
+
+    def scale(self, displays: Displays) -> Scale:
+        return Scale(self.arguments["spread"])
