@@ -50,9 +50,7 @@ def against_simulation(
     rows = np.concatenate([rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes])
     simulated, computed = experiment.take(rows).simulate(levels, rng, _REPEATS), computed[rows]
     if experiment.setup.mind.report == "estimate":
-        # Rounded responses tie with the recorded one, and count half.
-        gap = simulated - response[rows, None]
-        frequency = np.mean(0.5 - 0.5 * np.sign(gap) * (np.abs(gap) > experiment.step / 4), 1)[:, None]
+        frequency = np.mean(simulated <= response[rows, None], axis=1, keepdims=True)
     else:
         frequency = (simulated[..., None] == np.arange(computed.shape[1])).mean(1)
     variance = computed * (1 - computed) / _REPEATS

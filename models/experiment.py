@@ -70,8 +70,7 @@ class Experiment:
         response = simulation.decisions(setup, design, levels, rng, repeats)
         lapsed = rng.random(response.shape) < levels["lapse"][design.index["lapse"], None]
         if setup.mind.report == "estimate":
-            response = np.where(lapsed, rng.uniform(*self.span, response.shape), response)
-            return np.round(response / self.step) * self.step if self.step else response
+            return np.where(lapsed, rng.uniform(*self.span, response.shape), response)
         count = design.set_size[:, None] if setup.mind.report == "item" else self.response_count
         return np.where(lapsed, rng.integers(count, size=response.shape), response)
 

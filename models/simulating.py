@@ -28,7 +28,8 @@ def simulate(
         trials = _with_stimuli(model, trials, rng, given)
     displays = model.displays(trials)
     experiment, levels = binding.at_values(model, displays, given)
-    return trials.assign(**model.coding.write(experiment.simulate(levels, rng, 1)[:, 0], displays))
+    response, step = experiment.simulate(levels, rng, 1)[:, 0], experiment.step
+    return trials.assign(**model.coding.write(np.round(response / step) * step if step else response, displays))
 
 
 def _with_stimuli(

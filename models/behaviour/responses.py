@@ -75,8 +75,7 @@ class Reproductions:
         which = _pick(jnp.concatenate([weight * (1 - lapse), lapse], axis=1), normals[0])
         guess = low + (high - low) * normal_cdf(normals[1])
         options = jnp.column_stack([mean + sd * normals[1][:, None], guess])
-        response = jnp.take_along_axis(options, which[:, None], axis=1)[:, 0]
-        return jnp.round(response / self.step) * self.step if self.step else response
+        return jnp.take_along_axis(options, which[:, None], axis=1)[:, 0]
 
 
 def _pick(probability: Array, z: Array) -> Array:

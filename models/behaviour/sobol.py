@@ -81,5 +81,9 @@ class Sobol(Route):
 def _spread(margin: Array) -> Array:
     """The scale on which margins [point, margin] vary near zero; a long tail does not inflate it."""
     variance = margin.var(0) + 1e-100
-    typical = jnp.exp(jnp.log(margin**2 + 1e-12 * variance).mean(0))
+    typical = variance
+    for _ in range(4):
+        # Converges on a smooth median of the squared margins.
+        beyond = jnp.mean(margin**2 / (margin**2 + typical), axis=0)
+        typical = typical * jnp.minimum((beyond / (1 - beyond + 1e-9)) ** 1.5, 1e3) + 1e-100
     return jax.lax.rsqrt(1 / variance + 1 / (4 * typical))

@@ -46,20 +46,25 @@ def modes(
     discrete = [s for s, _ in marginal.latents(arguments, fixed) if s.values and not s.shape]
     combinations = np.array(list(itertools.product(*(s.values or () for s in discrete))), int)
 
-    def height(s: Array) -> Array:
-        return marginal.log_density(arguments, {**fixed, site: s})
-
-    def climb(combination: Array) -> Array:
+    def climb(combination: Array) -> tuple[Array, Array]:
         told = {**fixed, **{s.name: combination[i] for i, s in enumerate(discrete)}}
-        start = mean(marginal, site, arguments, told)
+
+        def height(s: Array) -> Array:
+            whole = marginal.log_density(arguments, {**fixed, site: s})
+            own = marginal.log_density(arguments, {**told, site: s})
+            # At the highest mode some component has at least an even share and pays nothing. The
+            # others stay near home, so each ascent's result is a smooth function of what is seen.
+            return whole - jnp.maximum(whole - own - np.log(len(combinations)), 0) ** 2
+
         # Between two modes the curvature vanishes; the component's own then bounds the step.
-        least = 0.2 / variance(marginal, site, arguments, told)
+        least = 0.3 / variance(marginal, site, arguments, told)
 
         def newton(s: Array, _: None) -> tuple[Array, None]:
-            gradient, curvature = jax.jvp(_derivative(height), (s,), (jnp.ones(()),))
-            return s + gradient / jnp.maximum(-curvature, least), None
+            slope, curvature = jax.jvp(_derivative(height), (s,), (jnp.ones(()),))
+            options = s + slope / jnp.maximum(-curvature, least) * np.array([1, 0.3, 0.05])
+            return options[jnp.argmax(jax.vmap(height)(options))], None
 
-        return jax.lax.scan(newton, start, length=_NEWTON_STEPS)[0]
+        peak = jax.lax.scan(newton, mean(marginal, site, arguments, told), length=_NEWTON_STEPS)[0]
+        return peak, height(peak)
 
-    peaks = jax.vmap(climb)(combinations)
-    return peaks, jax.vmap(height)(peaks)
+    return jax.vmap(climb)(combinations)
