@@ -6,49 +6,49 @@ from typing import Any
 
 import numpy as np
 
-from .modes import Mode, profiles
-from .target import Move, Point, Target, in_parallel
+from .jumps import Mixture, Population
+from .modes import Landscape, Mode
+from .target import Move, Point, Stride, Target, in_parallel
 from .warp import Warp
 
 _WINDOWS = (10, 30)
 _SETTLING = 20
+_MOST_JUMPING_UNKNOWNS = 30
+_EXPLORATION = 12
+_PROPOSALS = 12
 
 
 @dataclass
 class _Chain:
     point: Point
     rng: np.random.Generator
-    step: float
+    step: float = 0.6
     points: list[Point] = field(default_factory=list)
     moves: list[Move] = field(default_factory=list)
 
 
 class Chains:
-    def __init__(
-        self, target: Target, modes: list[Mode], count: int, rng: np.random.Generator
-    ) -> None:
-        self._target, self._warp = target, Warp.matching(profiles(target, modes[0]))
+    def __init__(self, target: Target, landscape: Landscape, count: int, rng: np.random.Generator) -> None:
+        self._target, self._landscape, self._rng = target, landscape, rng
+        self._population: Population | None = None
+        self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
+        self.recent = np.zeros((count, 0, target.size))
+        """The draws that were last forgotten."""
+        self._warp = Warp.matching(landscape.profiles)
         with target.warped(self._warp):
-            self._modes = [self._warped(mode) for mode in modes]
+            modes = [self._warped(mode) for mode in landscape.modes]
             self._chains = [
-                _Chain(self._start(self._modes[number % len(modes)], own), own, 0.6)
+                _Chain(self._start(modes[number % len(modes)], own), own)
                 for number, own in enumerate(rng.spawn(count))
             ]
         # The warp has scaled each unknown to 1 already; the mode adds their correlations.
-        root = self._modes[0].root
-        self._root = root / np.linalg.norm(root, axis=1, keepdims=True)
-        self.modes = len(modes)
-        self.count, self.warm_up_draws = count, 0
-        self.recent = np.zeros((count, 0, target.size))
-        """The draws that were last forgotten."""
+        self._root = modes[0].root / np.linalg.norm(modes[0].root, axis=1, keepdims=True)
+        if landscape.rugged and self.can_jump:
+            self.learn_jumps()
 
     def _warped(self, mode: Mode) -> Mode:
         w = self._warp.inverse(mode.y)
         return Mode(w, self._target.at(w).potential, mode.root / self._warp(w)[1][:, None])
-
-    def _each(self, function: Callable[[_Chain], Any]) -> list[Any]:
-        with self._target.warped(self._warp):
-            return in_parallel(function, self._chains)
 
     def _start(self, mode: Mode, rng: np.random.Generator) -> Point:
         """A point more dispersed than the posterior, but not one far up a wall."""
@@ -58,90 +58,118 @@ class Chains:
                 break
         return point
 
-    def warm_up(self, acceptance: float, effort: int = 1) -> None:
-        """Learn the covariance and a step size from all chains together, and forget the draws."""
-        for number, length in enumerate(_WINDOWS):
-            self._tune(effort * length, acceptance, keep=number > 0)
-        self._learn_covariance()
-        self._tune(effort * _SETTLING, acceptance, keep=False)
+    def _each(self, function: Callable[[_Chain], Any]) -> list[Any]:
+        with self._target.warped(self._warp):
+            return in_parallel(function, self._chains)
 
-    def _tune(self, length: int, acceptance: float, keep: bool) -> None:
+    @property
+    def can_jump(self) -> bool:
+        return self._target.size <= _MOST_JUMPING_UNKNOWNS
+
+    @property
+    def jumping(self) -> bool:
+        return self._population is not None
+
+    def learn_jumps(self) -> None:
+        """Start, or improve, jumps between NUTS transitions. The draws so far are forgotten."""
+        landscape = self._landscape
+        if self._population is None:
+            self._population = Population(self._target, landscape.modes, landscape.unit, self._rng)
+        self._population.explore(_EXPLORATION)
+        self._mixture: Mixture = self._population.mixture
+        self._root = self._mixture.root[self._mixture.weight.argmax()]
+        self.warm_up_draws += self.length
+        self.forget()
+        self._warp = Warp.identity(self._target.size)
+        for chain in self._chains:
+            chain.point, chain.step = self._target.at(chain.rng.choice(self._population.y)), 0.3
+
+    def warm_up(self, acceptance: float) -> None:
+        """Learn the covariance and a step size from all chains together, and forget the draws."""
+        self._tune(_WINDOWS[0], acceptance)
+        self.warm_up_draws += self.length
+        self.forget()
+        self.retune(acceptance)
+
+    def retune(self, acceptance: float, effort: int = 1) -> None:
+        """Start afresh for another acceptance rate, using what the draws show of the posterior."""
+        if not self.jumping:
+            self._tune(max(0, _WINDOWS[1] - self.length), acceptance)
+            white = np.linalg.solve(self._root, self._coordinates.reshape(-1, self._target.size).T)
+            count, weight = white.shape[1], 4.0 * len(white)
+            blended = (count * np.cov(white) + weight * np.eye(len(white))) / (count + weight)
+            self._root = self._root @ np.linalg.cholesky(blended)
+        self._tune(effort * _SETTLING, acceptance)
+        self.warm_up_draws += self.length
+        self.forget()
+
+    def _tune(self, length: int, acceptance: float) -> None:
         def run(chain: _Chain) -> float:
-            log_steps = []
+            log_steps = [np.log(chain.step)]
             for draw in range(length):
-                move = self._advance(chain)
+                miss = self._advance(chain).acceptance_rate - acceptance
                 gain = 0.25 / (1 - acceptance) ** 0.5 / np.sqrt(1 + draw / 8)
-                chain.step *= np.exp(max(gain * (move.acceptance_rate - acceptance), -0.7))
+                chain.step *= np.exp(max(gain * miss, -0.5))
                 log_steps.append(np.log(chain.step))
             return float(np.mean(log_steps[length // 3 :]))
 
         step = float(np.exp(np.mean(self._each(run))))
-        self.warm_up_draws += length
         for chain in self._chains:
             chain.step = step
-        if not keep:
-            self.forget()
-
-    def _learn_covariance(self) -> None:
-        """Blend the draws' covariance, about each one's own mode, with the current one."""
-        y = self._coordinates.reshape(-1, self._target.size)
-        mode = np.array([self._nearest(row) for row in y]) if len(self._modes) > 1 else 0 * y[:, 0]
-        for number in np.unique(mode):
-            y[mode == number] -= y[mode == number].mean(0)
-        white = np.linalg.solve(self._root, y.T)
-        weight = 4.0 * len(white)
-        blended = (white @ white.T + weight * np.eye(len(white))) / (len(y) + weight)
-        self._root = self._root @ np.linalg.cholesky(blended)
-        self.forget()
-
-    def retune(self, acceptance: float, effort: int) -> None:
-        """Start afresh with smaller steps, using what the draws so far show of the posterior."""
-        self.warm_up_draws += self.length
-        if not self.length:
-            self._tune(_WINDOWS[1], acceptance, keep=True)
-        self._learn_covariance()
-        self._tune(effort * _SETTLING, acceptance, keep=False)
 
     def forget(self) -> None:
-        self.recent = self.draws
+        if self.length:
+            self.recent = self.draws
         for chain in self._chains:
             chain.points, chain.moves = [], []
 
     def extend(self, count: int) -> None:
         """Add `count` draws to every chain."""
-        self._each(lambda chain: [self._advance(chain) for _ in range(count)])
 
-    @property
-    def diverged(self) -> bool:
-        return any(move.diverging for chain in self._chains for move in chain.moves)
+        def run(chain: _Chain) -> None:
+            offers = self._offers(chain.rng, count) if self.jumping else [None] * count
+            for offer in offers:
+                if offer is not None:
+                    self._jump(chain, *offer)
+                self._advance(chain)
 
-    def refresh(self) -> None:
-        """Take up a changed target."""
-        self._each(lambda chain: setattr(chain, "point", self._target.at(chain.point.y)))
+        self._each(run)
+
+    def _offers(self, rng: np.random.Generator, count: int) -> Any:
+        """For each draw, some independent proposals with their log importance weights."""
+        y = self._mixture.draw(rng, count * _PROPOSALS)
+        log_weight = -self._target.potentials(y, parallel=False) - self._mixture.log_density(y)
+        return zip(y.reshape(count, _PROPOSALS, -1), log_weight.reshape(count, -1), strict=True)
+
+    def _jump(self, chain: _Chain, y: np.ndarray, log_weight: np.ndarray) -> None:
+        """Resample among the proposals and the current point, which leaves the posterior as it is."""
+        own = -chain.point.potential - self._mixture.log_density(chain.point.y[None])
+        chosen = np.argmax(np.append(log_weight, own) + chain.rng.gumbel(size=len(y) + 1))
+        if chosen < len(y):
+            chain.point = self._target.at(y[chosen])
 
     def _advance(self, chain: _Chain) -> Move:
-        if len(self._modes) > 1:
-            chain.point = self._hop(chain.point, chain.rng)
-        chain.point, move = self._target.move(chain.point, self._root, chain.step, chain.rng)
+        # Jumps cover the distance, so trajectories stay short. At a kink the gradient has no
+        # bound; limiting the force there changes the path, not the distribution sampled.
+        stride = Stride(chain.step, 3, 4 / chain.step) if self.jumping else Stride(chain.step)
+        chain.point, move = self._target.move(chain.point, self._root, stride, chain.rng)
         chain.points.append(chain.point)
         chain.moves.append(move)
         return move
 
-    def _nearest(self, y: np.ndarray) -> int:
-        return int(np.argmin([mode.distance(y) for mode in self._modes]))
+    def refresh(self) -> None:
+        """Take up a changed target, and forget the draws."""
+        self._each(lambda chain: setattr(chain, "point", self._target.at(chain.point.y)))
+        self.warm_up_draws += self.length
+        self.forget()
 
-    def _hop(self, point: Point, rng: np.random.Generator) -> Point:
-        """A Metropolis move to the matching place around another mode, shifted or also rescaled."""
-        here = self._nearest(point.y)
-        there = (here + rng.integers(1, len(self._modes))) % len(self._modes)
-        source, goal = self._modes[here], self._modes[there]
-        stretch = goal.root @ np.linalg.inv(source.root) if rng.random() < 0.5 else np.eye(len(goal.y))
-        y = goal.y + stretch @ (point.y - source.y)
-        if self._nearest(y) != there:
-            return point
-        proposal = self._target.at(y)
-        log_ratio = point.potential - proposal.potential + np.linalg.slogdet(stretch)[1]
-        return proposal if -rng.exponential() < log_ratio else point
+    @property
+    def step(self) -> float:
+        return self._chains[0].step
+
+    @property
+    def diverged(self) -> bool:
+        return any(move.diverging for chain in self._chains for move in chain.moves)
 
     @property
     def length(self) -> int:
@@ -165,5 +193,5 @@ class Chains:
         }
         found["lp"] = -np.array([[p.potential for p in chain.points] for chain in self._chains])
         found["lp"] -= np.log(self._warp(self._coordinates)[1]).sum(-1)
-        found["step_size"] = np.full(found["lp"].shape, self._chains[0].step)
+        found["step_size"] = np.full(found["lp"].shape, self.step)
         return found

@@ -10,7 +10,12 @@ from .progress import Progress
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
-ACCEPTANCE = (0.9, 0.96, 0.99, 0.998)
+_ACCEPTANCE = (0.9, 0.96, 0.98, 0.99, 0.995)
+_JUMPING_ACCEPTANCE = 0.75
+_DIVERGED, _CRAWL = "diverged", "mix slowly"
+_LEAST_STEP = 0.03
+_LEAST_YIELD = 0.06
+"""Effective draws per draw."""
 _FIRST_DRAWS = 800
 _STRIDE = 50
 
@@ -42,7 +47,7 @@ class Diagnostics(NamedTuple):
 
 
 def warm_up(chains: Chains) -> None:
-    chains.warm_up(ACCEPTANCE[0])
+    chains.warm_up(_JUMPING_ACCEPTANCE if chains.jumping else _ACCEPTANCE[0])
 
 
 def sample(
@@ -50,22 +55,38 @@ def sample(
 ) -> None:
     """Run `chains` to convergence of the `reported` quantities, with at most `most` draws each.
 
-    A divergence discards the draws and starts again with smaller steps, three times at most.
+    If they diverge or crawl, the draws are discarded and sampling starts again, four times at
+    most: first with smaller steps, then with jumps between the transitions.
     """
-    first = min(most, max(100, _FIRST_DRAWS // chains.count))
-    length, attempt = first, 0
+    for attempt in range(1, len(_ACCEPTANCE) + 1):
+        if (trouble := _attempt(chains, reported, most, progress, attempt == len(_ACCEPTANCE))) is None:
+            return
+        progress.tell(f"The chains {trouble}: tuning them again")
+        small = trouble == _DIVERGED and (attempt == 1 or chains.jumping)
+        if small or not chains.can_jump:
+            chains.retune(_ACCEPTANCE[attempt], effort=2)
+        else:
+            chains.learn_jumps()
+            warm_up(chains)
+
+
+def _attempt(
+    chains: Chains, reported: Callable[[np.ndarray], np.ndarray], most: int, progress: Progress, last: bool
+) -> str | None:
+    """Sample to convergence or the cap; or, unless this is the `last` try, stop and say why."""
+    length, curable = min(most, max(100, _FIRST_DRAWS // chains.count)), chains.can_jump and not last
+    if curable and not chains.jumping and chains.step < _LEAST_STEP:
+        return _CRAWL
     while True:
-        retry = attempt + 1 < len(ACCEPTANCE)
-        while chains.length < length and not (retry and chains.diverged):
+        while chains.length < length:
             chains.extend(min(_STRIDE, length - chains.length))
             progress.count("Sampling", chains.length, length)
-        if retry and chains.diverged:
-            length, attempt = first, attempt + 1
-            progress.tell("A chain diverged: starting again with smaller steps")
-            chains.retune(ACCEPTANCE[attempt], effort=1 + attempt)
-            continue
+            if chains.diverged and not last:
+                return _DIVERGED
         diagnostics = Diagnostics.of(reported(chains.draws))
         if diagnostics.passed or length == most:
-            return
+            return None
+        if curable and diagnostics.least_ess < _LEAST_YIELD * chains.count * length:
+            return _CRAWL
         growth = np.clip(np.nan_to_num(1.05 * LEAST_ESS / diagnostics.least_ess), 1.15, 2)
         length = min(most, int(length * growth))

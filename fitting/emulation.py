@@ -9,7 +9,7 @@ from ..models.design import Levels, distinct_rows
 from . import convergence
 from .chains import Chains
 from .emulator import Box, Emulator, Workshop
-from .modes import Mode, find_modes
+from .modes import Mode, survey
 from .problem import Evaluator, Problem
 from .target import Target
 
@@ -58,13 +58,13 @@ class Emulation:
         """Warmed-up chains, with the box at rest around them."""
         for _ in range(_ROUNDS):
             self.refit()
-            modes = find_modes(self.target, prior_draws, rng)
+            landscape = survey(self.target, prior_draws, rng)
             # Gaussians around the modes say enough while the box is still far too wide.
-            if not self._move(_around(modes, rng), 0.3, slack=3.0):
+            if not self._move(_around(landscape.modes, rng), 0.3, slack=3.0):
                 break
         else:
             self.refit()
-        chains = Chains(self.target, modes, count, rng)
+        chains = Chains(self.target, landscape, count, rng)
         convergence.warm_up(chains)
         return chains
 

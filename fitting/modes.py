@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import optimize
 
+from .profiles import profiles
 from .target import Point, Target, in_parallel
+from .warp import Profile
 
 _FIRST_STARTS = 6
 _MORE_STARTS = 40
 _SCAN = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
 _MOST_ROUNDS = 6
-_MOST_STRIDES = 12
 _RIVAL = 50.0
 _NEGLIGIBLE = 9.0
 """Nats below the best mode at which another is left out."""
@@ -31,8 +32,19 @@ class Mode(NamedTuple):
         return float(np.linalg.norm(np.linalg.solve(self.root, y - self.y)))
 
 
-def find_modes(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) -> list[Mode]:
-    """Every mode that carries weight, heaviest first.
+class Landscape(NamedTuple):
+    modes: list[Mode]
+    """Every mode that carries weight, heaviest first."""
+    profiles: list[Profile]
+    """Each unknown's, through the heaviest mode."""
+    unit: np.ndarray
+    """Each unknown's prior SD."""
+    rugged: bool
+    """Whether weight lies away from the heaviest mode's slopes."""
+
+
+def survey(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) -> Landscape:
+    """Find the modes, and the shape of the posterior around them.
 
     A few starts settle an easy posterior. If they, or a scan along any unknown, find a second
     mode, many more follow, until no scan around the best mode finds a better one.
@@ -54,7 +66,9 @@ def find_modes(target: Target, prior_draws: np.ndarray, rng: np.random.Generator
         if search.best is best:
             break
     modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+    modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
+    found = profiles(target, modes[0].y, modes[0].root)
+    return Landscape(modes, found, search.unit, len(modes) > 1 or search.has_plateau(modes[0], found))
 
 
 def _height(point: Point | Mode) -> float:
@@ -66,6 +80,7 @@ class _Search:
         low, self.centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
         self._target, self.unit = target, (high - low) / 2
         self.modes: list[Mode] = []
+        self._scanned: tuple[Mode | None, list[tuple[np.ndarray, np.ndarray]]] = None, []
         self.rivals = False
         """Whether a second mode has been seen within `_RIVAL` nats of the best."""
 
@@ -107,17 +122,35 @@ class _Search:
         )
         return self._target.at(start + self.unit * found.x)
 
-    def valleys(self, mode: Mode) -> list[np.ndarray]:
-        """Other low points on the line through `mode` along each unknown, across its prior."""
+    def _scan(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Points on the line through `mode` along each unknown, across its prior, and potentials."""
 
-        def along(axis: int) -> list[np.ndarray]:
+        def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
             values = np.sort(np.append(self.centre[axis] + self.unit[axis] * _SCAN, mode.y[axis]))
             line = np.where(np.arange(len(mode.y)) == axis, values[:, None], mode.y)
-            height = np.array([np.inf, *(self._target.at(y).potential for y in line), np.inf])
-            lowest = (height[1:-1] < height[:-2]) & (height[1:-1] < height[2:])
-            return list(line[lowest & (values != mode.y[axis])])
+            return line, np.array([self._target.at(y).potential for y in line])
 
-        return sum(in_parallel(along, range(len(mode.y))), [])
+        if self._scanned[0] is not mode:
+            self._scanned = mode, in_parallel(along, range(len(mode.y)))
+        return self._scanned[1]
+
+    def valleys(self, mode: Mode) -> list[np.ndarray]:
+        """The other low points of the scans."""
+        found = []
+        for line, potential in self._scan(mode):
+            height = np.pad(potential, 1, constant_values=np.inf)
+            lowest = (potential < height[:-2]) & (potential < height[2:])
+            found += list(line[lowest & (line != mode.y).any(1)])
+        return found
+
+    def has_plateau(self, mode: Mode, found: list[Profile]) -> bool:
+        """Whether a scan finds weight beyond where a profile has died away."""
+        widths = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0)
+        for axis, ((line, potential), (values, _)) in enumerate(zip(self._scan(mode), found, strict=True)):
+            mass = np.gradient(line[:, axis]) * np.exp(np.minimum(mode.potential - potential, 50))
+            if mass[(line[:, axis] < values[0]) | (line[:, axis] > values[-1])].sum() > 0.01 * widths[axis]:
+                return True
+        return False
 
 
 def _covariance_root(target: Target, y: np.ndarray, unit: np.ndarray) -> np.ndarray:
@@ -132,51 +165,3 @@ def _covariance_root(target: Target, y: np.ndarray, unit: np.ndarray) -> np.ndar
         root = unit[:, None] * (vectors / np.sqrt(np.maximum(np.abs(values), 1.0)) @ vectors.T)
         steps = root / 2
     return root
-
-
-def profiles(target: Target, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
-    """For each unknown, values on both sides of the mode and the least potential at each."""
-    covariance = mode.root @ mode.root.T
-
-    def walk(job: tuple[int, int]) -> list[tuple[float, float]]:
-        axis, sign = job
-        along = covariance[axis] / np.sqrt(covariance[axis, axis])
-        across = covariance - np.outer(along, along)
-        here, stride, path = target.at(mode.y), sign * 1.2 * along, []
-        for _ in range(_MOST_STRIDES):
-            point = _relax(target, target.at(here.y + stride), across)
-            before, after = (np.sqrt(2 * max(p.potential - mode.potential, 0)) for p in (here, point))
-            if after - before > 3:
-                stride = stride / 3
-                continue
-            path.append((point.y[axis], point.potential))
-            if after > 3.6:
-                break
-            here, stride = point, (point.y - here.y) * min(2.0, 1.2 / max(after - before, 0.1))
-        return path or [(mode.y[axis] + stride[axis], mode.potential + 8)]
-
-    paths = in_parallel(walk, [(axis, sign) for axis in range(len(mode.y)) for sign in (-1, 1)])
-    found = []
-    for axis, (down, up) in enumerate(zip(paths[::2], paths[1::2], strict=True)):
-        values, potentials = np.array([*down[::-1], (mode.y[axis], mode.potential), *up]).T
-        found.append((values, potentials))
-    return found
-
-
-def _relax(target: Target, point: Point, covariance: np.ndarray) -> Point:
-    """A few quasi-Newton steps downhill, within the span of `covariance`."""
-    damping = 1.0
-    for _ in range(6):
-        step = -damping * covariance @ point.gradient
-        if -step @ point.gradient < 0.15 * damping:
-            break
-        trial = target.at(point.y + step)
-        change = trial.gradient - point.gradient
-        if trial.potential < point.potential + 10 and step @ change > 0:
-            turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
-            covariance = turn @ covariance @ turn.T + np.outer(step, step) / (step @ change)
-        if trial.potential < point.potential:
-            point, damping = trial, 1.0
-        else:
-            damping /= 2
-    return point

@@ -9,7 +9,7 @@ from ..models.behaviour.route import FINEST
 from . import accuracy, convergence
 from .chains import Chains
 from .emulation import Emulation
-from .modes import find_modes
+from .modes import survey
 from .problem import Evaluator, Problem
 from .progress import Progress
 from .target import Target, in_parallel
@@ -82,7 +82,7 @@ class Solver:
         self._progress.tell("Finding the posterior's modes")
         if self._emulation:
             return self._emulation.close_in(self._prior_draws, self._count, self._rng)
-        chains = Chains(target, find_modes(target, self._prior_draws, self._rng), self._count, self._rng)
+        chains = Chains(target, survey(target, self._prior_draws, self._rng), self._count, self._rng)
         self._progress.tell("Warming up")
         convergence.warm_up(chains)
         return chains
@@ -94,7 +94,7 @@ class Solver:
             if not (attempt and self._emulation and self._emulation.outgrown(chains.draws)):
                 return
             chains.refresh()
-            chains.retune(convergence.ACCEPTANCE[0], effort=1)
+            convergence.warm_up(chains)
 
     def _error(self, target: Target, finer: Evaluator, draws: np.ndarray) -> accuracy.Error:
         some = self._rng.choice(draws.reshape(-1, draws.shape[-1]), _CHECK_DRAWS, replace=False)

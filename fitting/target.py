@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import jax
@@ -14,7 +15,8 @@ from ..models.compiling import ahead, in_double, jit, workers
 from .unknowns import Unknowns
 from .warp import Warp
 
-MOST_DOUBLINGS = 10
+MOST_DOUBLINGS = 9
+_BATCH = 24
 _INVALID = 1e12
 T = TypeVar("T")
 
@@ -29,6 +31,13 @@ class Point(NamedTuple):
     potential: float
     """Minus the log posterior density."""
     gradient: np.ndarray
+
+
+class Stride(NamedTuple):
+    step: float
+    doublings: int = MOST_DOUBLINGS
+    force: float = np.inf
+    """A bound on the whitened gradient's length."""
 
 
 class Move(NamedTuple):
@@ -47,7 +56,8 @@ class Target:
         self.size = unknowns.size
         self._data = jax.device_put((unknowns, likelihood, Warp.identity(self.size)))
         self._still = np.zeros(self.size), np.eye(self.size), np.zeros(2, np.uint32)
-        self._transition = ahead(_transition, *self._data, np.zeros(3 * self.size + 3), *self._still[1:])
+        self._potentials: Callable[..., Array] | None = None
+        self._transition = ahead(_transition, *self._data, np.zeros(3 * self.size + 4), *self._still[1:])
 
     def replace(self, likelihood: Any) -> None:
         """Swap in a likelihood of the same shapes."""
@@ -66,21 +76,34 @@ class Target:
     def at(self, y: np.ndarray) -> Point:
         """The potential and its gradient: a transition of length zero from an impossible start."""
         zero, identity, key = self._still
-        point, _ = self._run(Point(y, _INVALID, zero), zero, identity, 0.0, 1, key)
+        point, _ = self._run(Point(y, _INVALID, zero), zero, identity, Stride(0.0, 1), key)
         valid = point.potential < _INVALID and np.isfinite(point.gradient).all()
         return point if valid else Point(y, _INVALID, zero)
 
+    def potentials(self, y: np.ndarray, parallel: bool = True) -> np.ndarray:
+        """The potential alone at many points, [point, unknown]. The first call must be parallel."""
+        if self._potentials is None:
+            self._potentials = ahead(_potentials, *self._data, np.zeros((_BATCH, self.size)))
+        run = self._potentials
+
+        def batch(points: np.ndarray) -> np.ndarray:
+            return np.asarray(run(*self._data, points))
+
+        batches = np.resize(y, (-(-len(y) // _BATCH), _BATCH, self.size))
+        found = np.concatenate(in_parallel(batch, batches) if parallel else list(map(batch, batches)))
+        return np.nan_to_num(found[: len(y)], nan=_INVALID, posinf=_INVALID, neginf=_INVALID)
+
     def move(
-        self, point: Point, root: np.ndarray, step: float, rng: np.random.Generator
+        self, point: Point, root: np.ndarray, stride: Stride, rng: np.random.Generator
     ) -> tuple[Point, Move]:
         """One NUTS transition, whitened by `root`, a square root of the posterior covariance."""
         key = rng.integers(2**32, size=2, dtype=np.uint32)
-        return self._run(point, rng.normal(size=self.size), root, step, MOST_DOUBLINGS, key)
+        return self._run(point, rng.normal(size=self.size), root, stride, key)
 
     def _run(
-        self, point: Point, momentum: Any, root: Any, step: float, depth: int, key: Any
+        self, point: Point, momentum: Any, root: Any, stride: Stride, key: Any
     ) -> tuple[Point, Move]:
-        state = np.concatenate([point.y, point.gradient, momentum, [point.potential, step, depth]])
+        state = np.concatenate([point.y, point.gradient, momentum, [point.potential, *stride]])
         out = np.asarray(self._transition(*self._data, state, root, key))
         y, gradient = out[: self.size], out[self.size : -6]
         potential, accepted, diverging, energy, steps, doublings = out[-6:].tolist()
@@ -92,22 +115,33 @@ def _kinetic(_: Any, momentum: Array) -> Array:
     return momentum @ momentum / 2
 
 
+def _energy(unknowns: Unknowns, likelihood: Any, warp: Warp, w: Array) -> Array:
+    y, slope = warp(w, jnp)
+    levels, _, log_prior = unknowns(y)
+    return -log_prior - jnp.log(slope).sum() - likelihood(levels)
+
+
+@jit
+def _potentials(unknowns: Unknowns, likelihood: Any, warp: Warp, points: Array) -> Array:
+    return jax.lax.map(partial(_energy, unknowns, likelihood, warp), points)
+
+
 @jit
 def _transition(unknowns: Unknowns, likelihood: Any, warp: Warp, state: Array, root: Array, key: Array) -> Array:
     """Scalars travel packed in one vector each way, because every array costs a dispatch."""
-    (y, gradient, momentum), (potential, step, depth) = state[:-3].reshape(3, -1), state[-3:]
+    y, gradient, momentum = state[:-4].reshape(3, -1)
+    potential, step, depth, force = state[-4:]
 
-    def energy(w: Array) -> Array:
-        y, slope = warp(w, jnp)
-        levels, _, log_prior = unknowns(y)
-        return -log_prior - jnp.log(slope).sum() - likelihood(levels)
+    def push(gradient: Array) -> Array:
+        white = gradient @ root
+        return white / jnp.maximum(1, jnp.linalg.norm(white) / force)
 
     def leapfrog(step: Array, _: Any, start: Any) -> Any:
         y, momentum, _, gradient = start
-        momentum = momentum - step / 2 * (gradient @ root)
+        momentum = momentum - step / 2 * push(gradient)
         y = y + step * (root @ momentum)
-        potential, gradient = jax.value_and_grad(energy)(y)
-        return y, momentum - step / 2 * (gradient @ root), potential, gradient
+        potential, gradient = jax.value_and_grad(partial(_energy, unknowns, likelihood, warp))(y)
+        return y, momentum - step / 2 * push(gradient), potential, gradient
 
     tree = hmc_util.build_tree(
         leapfrog,

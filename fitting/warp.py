@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, special
 
+Profile = tuple[np.ndarray, np.ndarray]
+"""Rising values of one unknown, and the least potential at each."""
+
 _KNOTS = np.linspace(-2.5, 2.5, 6)
 _SHARPNESS = 2.5
 _QUANTILES = np.linspace(-3.2, 3.2, 33)
@@ -35,8 +38,7 @@ class Warp(NamedTuple):
         return cls(np.zeros(size), np.ones((size, len(_KNOTS) + 1)))
 
     @classmethod
-    def matching(cls, profiles: list[tuple[np.ndarray, np.ndarray]]) -> "Warp":
-        """From each unknown's rising values, and how far the log density has fallen at them."""
+    def matching(cls, profiles: list[Profile]) -> "Warp":
         ramps, fitted = _basis(_QUANTILES, np)[0], []
         weight = np.exp(-(_QUANTILES**2) / 5)
         for values, fall in profiles:

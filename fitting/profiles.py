@@ -1,0 +1,56 @@
+"""Profiles of the posterior: how it falls along one unknown when the others are free to follow."""
+
+import numpy as np
+
+from .target import Point, Target, in_parallel
+from .warp import Profile
+
+_MOST_STRIDES = 12
+
+
+def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
+    """Walk down each unknown from the mode y, whose covariance has the square root `root`."""
+    covariance, mode = root @ root.T, target.at(y)
+
+    def walk(job: tuple[int, int]) -> list[tuple[float, float]]:
+        axis, sign = job
+        along = covariance[axis] / np.sqrt(covariance[axis, axis])
+        across = covariance - np.outer(along, along)
+        here, stride, path = mode, sign * 1.2 * along, []
+        for _ in range(_MOST_STRIDES):
+            point = _relax(target, target.at(here.y + stride), across)
+            before, after = (np.sqrt(2 * max(p.potential - mode.potential, 0)) for p in (here, point))
+            if after - before > 3:
+                stride = stride / 3
+                continue
+            path.append((point.y[axis], point.potential))
+            if after > 3.6:
+                break
+            here, stride = point, (point.y - here.y) * min(2.0, 1.2 / max(after - before, 0.1))
+        return path or [(mode.y[axis] + stride[axis], mode.potential + 8)]
+
+    paths = in_parallel(walk, [(axis, sign) for axis in range(len(mode.y)) for sign in (-1, 1)])
+    found = []
+    for axis, (down, up) in enumerate(zip(paths[::2], paths[1::2], strict=True)):
+        values, potentials = np.array([*down[::-1], (mode.y[axis], mode.potential), *up]).T
+        found.append((values, potentials))
+    return found
+
+
+def _relax(target: Target, point: Point, covariance: np.ndarray) -> Point:
+    """A few quasi-Newton steps downhill, within the span of `covariance`."""
+    damping = 1.0
+    for _ in range(6):
+        step = -damping * covariance @ point.gradient
+        if -step @ point.gradient < 0.15 * damping:
+            break
+        trial = target.at(point.y + step)
+        change = trial.gradient - point.gradient
+        if trial.potential < point.potential + 10 and step @ change > 0:
+            turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
+            covariance = turn @ covariance @ turn.T + np.outer(step, step) / (step @ change)
+        if trial.potential < point.potential:
+            point, damping = trial, 1.0
+        else:
+            damping /= 2
+    return point

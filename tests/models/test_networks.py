@@ -1,0 +1,96 @@
+import itertools
+
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pytest
+from scipy import stats
+
+from observerzoo import models
+from observerzoo.models import networks
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_queries_on_random_networks_match_a_brute_force_table(seed):
+    rng, names = np.random.default_rng(seed), "ABCDEFG"
+    sizes, nodes = dict(zip(names, rng.integers(2, 4, 7), strict=True)), {}
+    for i, name in enumerate(names):
+        parents = [str(p) for p in rng.permutation(list(names[:i]))[: rng.integers(4)]]
+        table = rng.dirichlet(np.ones(sizes[name]), [sizes[p] for p in parents])
+        nodes[name] = {"parents": parents, "probabilities": table.tolist()}
+    asked, *told = map(str, rng.permutation(list(names))[: 1 + seed % 4])
+    given, expected = {name: int(rng.integers(sizes[name])) for name in told}, np.zeros(sizes[asked])
+    for values in itertools.product(*map(range, sizes.values())):
+        state = dict(zip(names, values, strict=True))
+        if all(state[name] == value for name, value in given.items()):
+            entries = (np.array(n["probabilities"])[(*(state[p] for p in n["parents"]), state[k])] for k, n in nodes.items())
+            expected[state[asked]] += np.prod(list(entries))
+    shuffled = dict(reversed(nodes.items()))
+    np.testing.assert_allclose(models.posterior(shuffled, asked, given), expected / expected.sum(), atol=1e-12)
+
+
+def test_a_common_cause_screens_its_effects_off():
+    def b(**given):
+        return models.posterior(networks.common_cause, "B", given)[1]
+
+    assert b(C=1) > b(C=0) + 0.2
+    assert b(A=1, C=1) == pytest.approx(b(A=1, C=0)) == 0.8
+
+
+def test_one_cause_explains_the_other_away():
+    def a(**given):
+        return models.posterior(networks.common_effect, "A", given)[1]
+
+    assert a(B=1) == pytest.approx(0.2)
+    assert a(C=1, B=1) == pytest.approx(0.2 * 0.962 / (0.2 * 0.962 + 0.8 * 0.81))
+    assert a(C=1) > a(C=1, B=1) + 0.2
+
+
+def test_a_chain_of_thirty_nodes_forgets_its_start_geometrically():
+    computed = models.posterior(networks.markov_chain, "X1", {"X30": 1}, length=30)
+    assert computed[1] == pytest.approx((1 + 0.8**29) / 2, abs=1e-12)
+
+
+def dice():
+    first = numpyro.sample("first", dist.DiscreteUniform(1, 3))
+    second = numpyro.sample("second", dist.DiscreteUniform(1, 3))
+    total = numpyro.deterministic("total", first + second)
+    numpyro.sample("six", dist.Bernoulli(jnp.where(total == 6, 1.0, 0.0)))
+    numpyro.sample("heard", dist.Normal(total, 1.0))
+
+
+def test_values_that_start_at_one_deterministic_nodes_and_continuous_evidence():
+    np.testing.assert_allclose(models.posterior(dice, "first", {"total": 5}), [0, 0.5, 0.5], atol=1e-12)
+    expected = np.array([1, 2, 3, 2, 1]) * stats.norm.pdf(2.5, np.arange(2, 7))
+    np.testing.assert_allclose(models.posterior(dice, "total", {"heard": 2.5}), expected / expected.sum())
+
+
+@pytest.mark.parametrize(
+    ("network", "node", "given", "message"),
+    [
+        (dice, "second", {"first": 1, "six": 1}, "impossible"),
+        (dice, "second", {"first": 0}, "cannot be 0"),
+        (dice, "heard", {}, "'heard' is not a single discrete value"),
+        (dice, "frist", {}, "Did you mean 'first'"),
+        ({"A": {"probabilities": [1, 0]}, "B": {"probabilities": [0.5, 0.5]}}, "B", {"A": 1}, "impossible"),
+        ({"A": {"probabilities": [0.5, 0.6]}}, "A", {}, "add up to 1"),
+        ({"A": {"parents": ["A"], "probabilities": [[1, 0], [0, 1]]}}, "A", {}, "cycle"),
+        ({"A": {"probabilities": [1, 0]}, "B": {"parents": ["A"], "probabilities": [1, 0]}}, "A", {}, "shape"),
+    ],
+)
+def test_mistakes_are_errors(network, node, given, message):
+    with pytest.raises(ValueError, match=message):
+        models.posterior(network, node, given)
+
+
+def test_the_graph_of_search_has_the_lectures_nodes_and_arrows():
+    axes = models.graph(models.VisualSearch()).axes[0]
+    place = {text.get_position(): text.get_text() for text in axes.texts if text.get_text()}
+    arrows = {(place[tuple(a.xyann)], place[tuple(a.xy)]) for a in axes.texts if not a.get_text()}
+    assert arrows == {
+        ("target_present", "local_presence"),
+        ("location", "local_presence"),
+        ("local_presence", "stimulus"),
+        ("stimulus", "measurement"),
+    }
