@@ -40,7 +40,7 @@ def read_trials(path: str | PathLike[str], line_numbers: bool = False) -> pd.Dat
 def _rows(text: str, separator: str) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-    return {reader.line_num: row for row in reader if any(map(str.strip, row))}
+    return {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
 
 
 def _regularity(rows: dict[int, list[str]]) -> int:
@@ -91,7 +91,9 @@ def _values(name: str, text: pd.Series, separator: str) -> pd.Series:
     commas = plain.dropna()[plain.dropna().str.fullmatch(r"[+-]?\d*,\d+([eE][+-]?\d+)?")]
     # In a comma-separated file "1,234" may be a thousand; it stays text, and is refused if used.
     if len(commas) and (separator != "," or not commas.str.fullmatch(_THOUSANDS).all()):
-        plain = plain.str.replace(",", ".") if not plain.str.contains(".", regex=False).any() else plain
+        plain = (
+            plain.str.replace(",", ".") if not plain.str.contains(".", regex=False).any() else plain
+        )
     numbers = pd.to_numeric(plain, errors="coerce")
     if name in _BINARY:
         numbers = numbers.fillna(lower.map(_WORDS))

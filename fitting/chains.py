@@ -28,7 +28,9 @@ class _Chain:
 
 
 class Chains:
-    def __init__(self, target: Target, landscape: Landscape, count: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, landscape: Landscape, count: int, rng: np.random.Generator
+    ) -> None:
         self._target, self._landscape, self._rng = target, landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
@@ -142,7 +144,7 @@ class Chains:
         return zip(y.reshape(count, _PROPOSALS, -1), log_weight.reshape(count, -1), strict=True)
 
     def _jump(self, chain: _Chain, y: np.ndarray, log_weight: np.ndarray) -> None:
-        """Resample among the proposals and the current point, which leaves the posterior as it is."""
+        """Resample among the proposals and the current point, which keeps the posterior."""
         own = -chain.point.potential - self._mixture.log_density(chain.point.y[None])
         chosen = np.argmax(np.append(log_weight, own) + chain.rng.gumbel(size=len(y) + 1))
         if chosen < len(y):

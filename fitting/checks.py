@@ -34,7 +34,7 @@ def table(
     """One row per point of every check."""
     displays, responses = model.displays(trials), {}
     for name, observed in tree["observed_data"].data_vars.items():
-        replicated = tree["posterior_predictive"][name].to_numpy().reshape(-1, len(trials))
+        replicated = tree["posterior_predictive"][str(name)].to_numpy().reshape(-1, len(trials))
         responses[name] = np.vstack([observed, replicated[:: -(-len(replicated) // _DRAWS)]])
     views = model.views(displays, conditions) or [View("all trials", np.zeros(len(trials)))]
     pairs = [(view, s) for s in _statistics(model, displays, responses) for view in views]
@@ -45,7 +45,10 @@ def table(
 def _statistics(model: Observer, displays: Displays, responses: Any) -> list[Statistic]:
     coding, response = model.coding, responses["response"]
     if coding.report == "estimate":
-        return [Statistic("mean response", response), Statistic("SD of responses", response, np.std)]
+        return [
+            Statistic("mean response", response),
+            Statistic("SD of responses", response, np.std),
+        ]
     if coding.report == "item":
         truth = displays.trials.get(model.definition.setup.mind.infer)
         if truth is None:
@@ -58,7 +61,9 @@ def _statistics(model: Observer, displays: Displays, responses: Any) -> list[Sta
     ]
     if coding.report == "class":
         return found
-    return found[1:] + [Statistic("mean confidence", r) for n, r in responses.items() if n == "confidence"]
+    return found[1:] + [
+        Statistic("mean confidence", r) for n, r in responses.items() if n == "confidence"
+    ]
 
 
 def _bins(x: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
@@ -81,10 +86,17 @@ def _rows(view: View, statistic: Statistic) -> Iterator[dict[str, Any]]:
             yield _row(statistic.label, view.label, str(label), centre, members.sum(), values)
 
 
-def _row(statistic: str, against: str, series: str, x: Any, count: int, values: Any) -> dict[str, Any]:
+def _row(
+    statistic: str, against: str, series: str, x: Any, count: int, values: Any
+) -> dict[str, Any]:
     low, high = np.quantile(values[1:], [0.025, 0.975])
     place = {"statistic": statistic, "against": against, "series": series, "x": x, "trials": count}
-    return place | {"observed": values[0], "predicted": values[1:].mean(), "lower_95": low, "upper_95": high}
+    return place | {
+        "observed": values[0],
+        "predicted": values[1:].mean(),
+        "lower_95": low,
+        "upper_95": high,
+    }
 
 
 def _calibration(model: Observer, response: np.ndarray) -> list[dict[str, Any]]:
@@ -93,9 +105,7 @@ def _calibration(model: Observer, response: np.ndarray) -> list[dict[str, Any]]:
         levels = np.linspace(0.05, 0.95, 10)
         below = [response <= q for q in np.quantile(response[1:], levels, axis=0)]
         label = "proportion below that quantile"
-        return [
-            _row(label, CALIBRATION, "", b[1:].mean(), b.shape[1], b.mean(1)) for b in below
-        ]
+        return [_row(label, CALIBRATION, "", b[1:].mean(), b.shape[1], b.mean(1)) for b in below]
     if model.coding.report == "choice":
         event, label = response == model.coding.values[1], "observed proportion"
     else:

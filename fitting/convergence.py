@@ -34,8 +34,12 @@ class Diagnostics(NamedTuple):
 
         axes = {"chain_axis": 0, "draw_axis": 1}
         # ArviZ's versions differ in which tails they report, so both pairs must pass.
-        tails = [array_stats.ess(draws, method="tail", prob=(p, 1 - p), **axes) for p in (0.05, 0.11)]
-        return cls(array_stats.ess(draws, **axes), np.minimum(*tails), array_stats.rhat(draws, **axes))
+        tails = [
+            array_stats.ess(draws, method="tail", prob=(p, 1 - p), **axes) for p in (0.05, 0.11)
+        ]
+        return cls(
+            array_stats.ess(draws, **axes), np.minimum(*tails), array_stats.rhat(draws, **axes)
+        )
 
     @property
     def least_ess(self) -> float:
@@ -59,7 +63,9 @@ def sample(
     most: first with smaller steps, then with jumps between the transitions.
     """
     for attempt in range(1, len(_ACCEPTANCE) + 1):
-        if (trouble := _attempt(chains, reported, most, progress, attempt == len(_ACCEPTANCE))) is None:
+        if (
+            trouble := _attempt(chains, reported, most, progress, attempt == len(_ACCEPTANCE))
+        ) is None:
             return
         progress.tell(f"The chains {trouble}: tuning them again")
         small = trouble == _DIVERGED and (attempt == 1 or chains.jumping)
@@ -71,10 +77,17 @@ def sample(
 
 
 def _attempt(
-    chains: Chains, reported: Callable[[np.ndarray], np.ndarray], most: int, progress: Progress, last: bool
+    chains: Chains,
+    reported: Callable[[np.ndarray], np.ndarray],
+    most: int,
+    progress: Progress,
+    last: bool,
 ) -> str | None:
     """Sample to convergence or the cap; or, unless this is the `last` try, stop and say why."""
-    length, curable = min(most, max(100, _FIRST_DRAWS // chains.count)), chains.can_jump and not last
+    length, curable = (
+        min(most, max(100, _FIRST_DRAWS // chains.count)),
+        chains.can_jump and not last,
+    )
     if curable and not chains.jumping and chains.step < _LEAST_STEP:
         return _CRAWL
     while True:

@@ -21,7 +21,9 @@ _per_slot = jit(Emulator.per_slot)
 
 
 class Emulation:
-    def __init__(self, problem: Problem, exact: Evaluator, workshop: Workshop, start: "Box | np.ndarray") -> None:
+    def __init__(
+        self, problem: Problem, exact: Evaluator, workshop: Workshop, start: "Box | np.ndarray"
+    ) -> None:
         """`start` is the first box, or draws from the prior for it to span."""
         self._problem, self._exact, self.workshop = problem, exact, workshop
         self.box = start if isinstance(start, dict) else self._span(start, 0.02)
@@ -42,7 +44,10 @@ class Emulation:
         levels = self._problem.quantities.levels(draws.reshape(-1, draws.shape[-1]))
         with np.errstate(divide="ignore"):
             linked = self.workshop.on_link(levels)
-        return {n: np.quantile(np.clip(v, -1e300, 1e300), [tail, 1 - tail], axis=0) for n, v in linked.items()}
+        return {
+            n: np.quantile(np.clip(v, -1e300, 1e300), [tail, 1 - tail], axis=0)
+            for n, v in linked.items()
+        }
 
     def refit(self) -> None:
         self.emulator = self.workshop.fit(self.box, self._exact.log_likelihood)
@@ -52,9 +57,7 @@ class Emulation:
         """The emulator's log-likelihood: [trial]."""
         return np.asarray(_per_slot(self.emulator, levels)).ravel()[self.workshop.slot]
 
-    def close_in(
-        self, prior_draws: np.ndarray, count: int, rng: np.random.Generator
-    ) -> Chains:
+    def close_in(self, prior_draws: np.ndarray, count: int, rng: np.random.Generator) -> Chains:
         """Warmed-up chains, with the box at rest around them."""
         for _ in range(_ROUNDS):
             self.refit()
@@ -74,7 +77,9 @@ class Emulation:
         for name, (low, high) in self._span(draws, 0.0).items():
             box = self.box[name]
             outside = np.array([inner[name][0] < box[0], inner[name][1] > box[1]])
-            self.box[name] = np.where(outside, [low - (high - low) / 5, high + (high - low) / 5], box)
+            self.box[name] = np.where(
+                outside, [low - (high - low) / 5, high + (high - low) / 5], box
+            )
             grown |= bool(outside.any())
         if grown:
             self.refit()
@@ -89,7 +94,11 @@ class Emulation:
             # A crude emulator's posterior may be off by many of its own widths, so shrink gently.
             half = np.maximum(wanted, width / _MOST_SHRINKAGE) / 2
             boxes[name] = (low + high) / 2 + np.array([-half, half])
-            moved |= bool(np.any((width > slack * wanted) | (inner[name][0] < box[0]) | (inner[name][1] > box[1])))
+            moved |= bool(
+                np.any(
+                    (width > slack * wanted) | (inner[name][0] < box[0]) | (inner[name][1] > box[1])
+                )
+            )
         if moved:
             self.box = boxes
         return moved

@@ -78,9 +78,12 @@ class Emulator:
         powers = np.array(self.powers)
         polynomials = _chebyshev(u, powers.max())
         basis = math.prod(
-            polynomials[axis] @ np.eye(powers.max() + 1)[:, column] for axis, column in enumerate(powers.T)
+            polynomials[axis] @ np.eye(powers.max() + 1)[:, column]
+            for axis, column in enumerate(powers.T)
         )
-        logit = jnp.einsum("bst,bt->bs", self.coefficients, basis.astype(self.coefficients.dtype))
+        logit = jnp.einsum(
+            "bst,bt->bs", self.coefficients, jnp.asarray(basis, self.coefficients.dtype)
+        )
         fitted = self.ceiling * jax.nn.sigmoid(logit.astype(float))
         more = (levels["lapse"][self.lapse, None] - _LAPSE) / (1 - _LAPSE)
         chance = fitted + more * (self.guess - fitted)
@@ -91,7 +94,12 @@ class Emulator:
 def _chebyshev(u: Array, degree: int) -> Array:
     """T₀ … T_degree, [..., degree + 1], continued as straight lines beyond ±1."""
     inside, n = jnp.clip(u, -1, 1)[..., None], np.arange(degree + 1)
-    monomials = np.array([np.pad(chebyshev.cheb2poly(row), (0, degree - k)) for k, row in enumerate(np.eye(degree + 1))])
+    monomials = np.array(
+        [
+            np.pad(chebyshev.cheb2poly(row), (0, degree - k))
+            for k, row in enumerate(np.eye(degree + 1))
+        ]
+    )
     slope = n**2 * jnp.where((inside < 0) & (n % 2 == 0), -1, 1)
     rising = jnp.concatenate([inside**k for k in range(degree + 1)], axis=-1)
     return rising @ monomials.T + slope * (u[..., None] - inside)
@@ -126,8 +134,14 @@ class Workshop:
     def powers(self) -> np.ndarray:
         """Every product of polynomials up to the highest total degree within `most_terms`."""
         count = len(self.axes)
-        degree = max(n for n in range(3, _MOST_DEGREE + 1) if n == 3 or math.comb(n + count, n) <= self.most_terms)
-        return np.array([p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree])
+        degree = max(
+            n
+            for n in range(3, _MOST_DEGREE + 1)
+            if n == 3 or math.comb(n + count, n) <= self.most_terms
+        )
+        return np.array(
+            [p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree]
+        )
 
     @cached_property
     def _nodes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +149,9 @@ class Workshop:
         count = len(self.axes)
         # Evenly spread points, by the additive recurrence on the generalized golden ratio.
         ratio = max(np.roots([1, *[0] * (count - 1), -1, -1]).real)
-        steps = np.arange(1, 2 * len(self.powers) + 1)[:, None] * ratio ** -np.arange(1.0, count + 1)
+        steps = np.arange(1, 2 * len(self.powers) + 1)[:, None] * ratio ** -np.arange(
+            1.0, count + 1
+        )
         u = np.cos(np.pi * ((0.5 + steps) % 1))
         each = chebyshev.chebvander(u, self.powers.max())
         return u, np.linalg.pinv(each[:, np.arange(count), self.powers].prod(-1))
@@ -147,11 +163,13 @@ class Workshop:
         names = ["lapse", *(name for name, level in self.axes if level is None)]
         _, cell = distinct_rows([self._level(name, None)[first] for name in names])
         # Rounding the width up lets subjects with a few missed trials share compiled code.
-        width = np.median(np.bincount(cell))
-        width = int(width if width < 32 else -(-width // 32) * 32)
+        width = int(np.median(np.bincount(cell)))
+        width = width if width < 32 else -(-width // 32) * 32
         order = np.argsort(cell, stable=True)
         parts = np.split(order, np.cumsum(np.bincount(cell))[:-1])
-        blocks = [part[start : start + width] for part in parts for start in range(0, len(part), width)]
+        blocks = [
+            part[start : start + width] for part in parts for start in range(0, len(part), width)
+        ]
         slots = np.array([np.resize(block, width) for block in blocks])
         filled = np.arange(width) < np.array([len(block) for block in blocks])[:, None]
         return first[slots], count[slots] * filled.astype(float)
@@ -180,9 +198,15 @@ class Workshop:
             where = {name: np.zeros(box[name].shape[1]) for name in box}
             for (name, level), position in zip(self.axes, node, strict=True):
                 where[name][slice(None) if level is None else level] = (position + 1) / 2
-            levels = {n: _unlink(free[n].domain, box[n][0] + np.ptp(box[n], 0) * where[n]) for n in box}
+            levels = {
+                n: _unlink(free[n].domain, box[n][0] + np.ptp(box[n], 0) * where[n]) for n in box
+            }
             levels = {**self.unknowns.fixed, **levels, "lapse": lapse * lapses}  # type: ignore[dict-item]
-            return np.exp(log_likelihood(levels)[trial]) if log_likelihood else np.full(trial.shape, 0.5)
+            return (
+                np.exp(log_likelihood(levels)[trial])
+                if log_likelihood
+                else np.full(trial.shape, 0.5)
+            )
 
         values = np.nan_to_num(in_parallel(chance, u), nan=_LAPSE)
         ceiling = np.ones(trial.shape) if self.discrete else 3 * values.max(0) + 1e-300

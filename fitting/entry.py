@@ -59,8 +59,10 @@ def fit(
     -------
     A `Fit`. If the `subject` column names several subjects, `Fits`: one `Fit` for each.
     """
-    options = {"priors": priors, "fixed": fixed, "seed": seed, "chains": chains}
-    found = Fits(fit_each(model, trials, formulas, max_draws=max_draws, progress=progress, **options))
+    options: dict[str, Any] = {"priors": priors, "fixed": fixed, "seed": seed, "chains": chains}
+    found = Fits(
+        fit_each(model, trials, formulas, max_draws=max_draws, progress=progress, **options)
+    )
     for subject, one in found.items():
         if not one.converged:
             whose = f"Subject {subject}: " if len(found) > 1 else ""
@@ -92,11 +94,17 @@ def fit_each(
     progress: bool = True,
 ) -> Iterator[tuple[Any, Fit]]:
     """Like `fit`, but yields (subject, fit) as each finishes. All input is checked beforehand."""
-    for name, value, least in ("seed", seed, 0), ("chains", chains, 2), ("max_draws", max_draws, 20):
+    for name, value, least in (
+        ("seed", seed, 0),
+        ("chains", chains, 2),
+        ("max_draws", max_draws, 20),
+    ):
         if not isinstance(value, int | np.integer) or value < least:
             raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     check_size(trials)
-    usual = {name: t for name, t in by_parameter(model.formulas).items() if name not in (fixed or {})}
+    usual = {
+        name: t for name, t in by_parameter(model.formulas).items() if name not in (fixed or {})
+    }
     terms = usual | by_parameter(formulas)
     jobs = [
         _job(model, trials, subject, rows, terms, priors or {}, fixed or {})
@@ -147,7 +155,9 @@ def _job(
     response = model.coding.read(displays)
     model.check(trials)
     specification = specify(model, displays, terms, priors, fixed)
-    return _Job(subject, trials, displays, response, specification, fixed, len(rows) - len(answered))
+    return _Job(
+        subject, trials, displays, response, specification, fixed, len(rows) - len(answered)
+    )
 
 
 @in_double

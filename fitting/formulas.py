@@ -44,7 +44,9 @@ def by_parameter(formulas: Any) -> dict[str, str]:
     for formula in [formulas] if isinstance(formulas, str) else formulas or ():
         match = re.fullmatch(r"\s*(\w+)\s*~([^~]*\S[^~]*)", formula)
         if match is None:
-            raise ValueError(f"'{formula}' is not a formula. Write it like sigma ~ 0 + C(set_size).")
+            raise ValueError(
+                f"'{formula}' is not a formula. Write it like sigma ~ 0 + C(set_size)."
+            )
         if match[1] in found:
             raise ValueError(f"There are two formulas for {match[1]}. Join their terms with +.")
         found[match[1]] = match[2].strip()
@@ -83,7 +85,7 @@ def lay_out(name: str, terms: str, displays: Displays) -> Layout:
 
 def _variables(formula: Any) -> list[str]:
     """The columns that a formula reads. Formulas are saved with fits, so they may not hold code."""
-    found = {}
+    found: dict[str, None] = {}
     for factor in (factor for term in formula for factor in term.factors):
         if factor.eval_method.value == "lookup":
             found[factor.expr] = None
@@ -134,7 +136,7 @@ def _split(
     if (wrong := ~np.isfinite(x).all(1)).any():
         raise ValueError(f"it is not a finite number where {label(conditions[wrong])[0]}")
     used = x.any(0)
-    indicator = np.isin(x, (0, 1)).all(0)
+    indicator = np.all(np.isin(x, (0, 1)), axis=0, keepdims=True)[0]
     if indicator.all() and np.linalg.matrix_rank(x) == len(x):
         # Every condition is free, however the formula codes them, so each gets the same prior.
         return np.arange(len(x)), label(conditions), x[:, :0], []

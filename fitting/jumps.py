@@ -56,11 +56,15 @@ class Mixture(NamedTuple):
             offset = y - centre[:, None]
             # A little of the old shape keeps a component of few distinct points from collapsing.
             scatter = 0.85 * (offset * share[..., None]).mT @ offset + size * root @ root.mT
-            mixture = Mixture(count / count.sum(), centre, np.linalg.cholesky(scatter / (count + size)[:, None, None]))
+            mixture = Mixture(
+                count / count.sum(),
+                centre,
+                np.linalg.cholesky(scatter / (count + size)[:, None, None]),
+            )
         return mixture
 
     def _split(self, rng: np.random.Generator) -> "Mixture":
-        i = self.weight.argmax()
+        i = int(self.weight.argmax())
         weight, centre, root = (np.concatenate([part, part[i : i + 1]]) for part in self)
         weight[[i, -1]] /= 2
         centre[[i, -1]] += np.outer([1, -1], root[i] @ rng.normal(size=len(root[i]))) / 3
@@ -68,11 +72,15 @@ class Mixture(NamedTuple):
 
     def joined(self, other: "Mixture", share: float) -> "Mixture":
         weight = np.append((1 - share) * self.weight, share * other.weight / other.weight.sum())
-        return Mixture(weight, np.vstack([self.centre, other.centre]), np.vstack([self.root, other.root]))
+        return Mixture(
+            weight, np.vstack([self.centre, other.centre]), np.vstack([self.root, other.root])
+        )
 
 
 class Population:
-    def __init__(self, target: Target, modes: list[Mode], unit: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, target: Target, modes: list[Mode], unit: np.ndarray, rng: np.random.Generator
+    ) -> None:
         """`unit` is each unknown's prior SD."""
         self._target, self._unit, self._rng = target, unit, rng
         centres, roots = np.array([m.y for m in modes]), np.array([m.root for m in modes])

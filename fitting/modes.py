@@ -50,7 +50,9 @@ def survey(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) ->
     mode, many more follow, until no scan around the best mode finds a better one.
     """
     search = _Search(target, prior_draws)
-    starts = [p.y for p in sorted(in_parallel(target.at, [search.centre, *prior_draws[:15]]), key=_height)]
+    starts = [
+        p.y for p in sorted(in_parallel(target.at, [search.centre, *prior_draws[:15]]), key=_height)
+    ]
     search.climb_from(starts[:2])
     if not search.modes:
         raise ValueError("No parameter values make these responses possible. Check the priors.")
@@ -68,7 +70,9 @@ def survey(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) ->
     modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
     modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
     found = profiles(target, modes[0].y, modes[0].root)
-    return Landscape(modes, found, search.unit, len(modes) > 1 or search.has_plateau(modes[0], found))
+    return Landscape(
+        modes, found, search.unit, len(modes) > 1 or search.has_plateau(modes[0], found)
+    )
 
 
 def _height(point: Point | Mode) -> float:
@@ -99,7 +103,9 @@ class _Search:
             self.rivals |= gap < _RIVAL and any(m.distance(peak.y) >= 2 for m in self.modes)
             if gap < 2 * _NEGLIGIBLE:
                 self.modes = [mode for mode in self.modes if mode.distance(peak.y) >= 2]
-                self.modes.append(Mode(peak.y, peak.potential, _covariance_root(self._target, peak.y, self.unit)))
+                self.modes.append(
+                    Mode(peak.y, peak.potential, _covariance_root(self._target, peak.y, self.unit))
+                )
 
     def _climb(self, start: np.ndarray) -> Point:
         def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
@@ -123,7 +129,7 @@ class _Search:
         return self._target.at(start + self.unit * found.x)
 
     def _scan(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Points on the line through `mode` along each unknown, across its prior, and potentials."""
+        """Points through `mode` along each unknown, across its prior, with their potentials."""
 
         def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
             values = np.sort(np.append(self.centre[axis] + self.unit[axis] * _SCAN, mode.y[axis]))
@@ -146,9 +152,14 @@ class _Search:
     def has_plateau(self, mode: Mode, found: list[Profile]) -> bool:
         """Whether a scan finds weight beyond where a profile has died away."""
         widths = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0)
-        for axis, ((line, potential), (values, _)) in enumerate(zip(self._scan(mode), found, strict=True)):
+        for axis, ((line, potential), (values, _)) in enumerate(
+            zip(self._scan(mode), found, strict=True)
+        ):
             mass = np.gradient(line[:, axis]) * np.exp(np.minimum(mode.potential - potential, 50))
-            if mass[(line[:, axis] < values[0]) | (line[:, axis] > values[-1])].sum() > 0.01 * widths[axis]:
+            if (
+                mass[(line[:, axis] < values[0]) | (line[:, axis] > values[-1])].sum()
+                > 0.01 * widths[axis]
+            ):
                 return True
         return False
 

@@ -35,15 +35,23 @@ def checks(table: pd.DataFrame) -> Figure:
     groups = table.groupby(["statistic", "against"], sort=False)
     figure, panels = grid(len(groups), 3, (3.7, 3.3))
     for panel, ((statistic, against), rows) in zip(panels, groups, strict=True):
-        labels = None if all(isinstance(x, int | float | np.number) for x in rows["x"]) else sorted(set(rows["x"]), key=str)
+        labels = (
+            None
+            if all(isinstance(x, int | float | np.number) for x in rows["x"])
+            else sorted(set(rows["x"]), key=str)
+        )
         for number, (series, curve) in enumerate(rows.groupby("series")):
             colour = COLOURS[number % len(COLOURS)]
             x = np.array([labels.index(v) for v in curve["x"]] if labels else curve["x"], float)
             if len(x) > 1 and not labels:
-                panel.fill_between(x, curve["lower_95"], curve["upper_95"], color=colour, alpha=0.2, lw=0)
+                panel.fill_between(
+                    x, curve["lower_95"], curve["upper_95"], color=colour, alpha=0.2, lw=0
+                )
                 panel.plot(x, curve["predicted"], color=colour, lw=1)
             else:
-                panel.vlines(x, curve["lower_95"], curve["upper_95"], color=colour, alpha=0.25, lw=12)
+                panel.vlines(
+                    x, curve["lower_95"], curve["upper_95"], color=colour, alpha=0.25, lw=12
+                )
             panel.plot(x, curve["observed"], "o", color=colour, ms=4.5, label=literal(series))
         if labels:
             panel.set_xticks(range(len(labels)), map(literal, labels))

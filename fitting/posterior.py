@@ -1,4 +1,4 @@
-"""From a problem to checked draws: choose a resolution and a way to sample, then each trial's values."""
+"""From a problem to checked draws: a resolution, the chains, then each trial's values."""
 
 from dataclasses import dataclass
 from importlib import import_module
@@ -36,7 +36,9 @@ class Posterior:
 
 
 class Solver:
-    def __init__(self, problem: Problem, chains: int, most: int, seed: int, progress: Progress) -> None:
+    def __init__(
+        self, problem: Problem, chains: int, most: int, seed: int, progress: Progress
+    ) -> None:
         self._problem, self._count, self._most, self._progress = problem, chains, most, progress
         self._rng = np.random.default_rng(seed)
         self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
@@ -57,7 +59,9 @@ class Solver:
             exact = finer or Evaluator(problem, likelihood)
             start = self._emulation.box if self._emulation else self._prior_draws
             self._emulation = emulation = Emulation.of(problem, exact, level, start)
-            target = emulation.target if emulation else direct or Target(problem.unknowns, likelihood)
+            target = (
+                emulation.target if emulation else direct or Target(problem.unknowns, likelihood)
+            )
             likelihood = problem.likelihood(level + 1)
             finer = Evaluator(problem, likelihood)
             import_module("arviz_stats.base")
@@ -72,17 +76,30 @@ class Solver:
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
         at_estimate = exact.pointwise(estimate, rng)
-        agreement = accuracy.against_simulation(problem, exact.levels(estimate), at_estimate.check, rng)
+        agreement = accuracy.against_simulation(
+            problem, exact.levels(estimate), at_estimate.check, rng
+        )
         floor = np.log(3 * problem.experiment.route.floor)
         unresolved = int(np.sum(at_estimate.log_likelihood < floor)) * problem.discrete
         per_trial = self._per_trial(exact, chains.draws)
-        return Posterior(chains, self._prior_draws, *per_trial, bool(emulation), level, error, agreement, unresolved)
+        return Posterior(
+            chains,
+            self._prior_draws,
+            *per_trial,
+            bool(emulation),
+            level,
+            error,
+            agreement,
+            unresolved,
+        )
 
     def _warm_up(self, target: Target) -> Chains:
         self._progress.tell("Finding the posterior's modes")
         if self._emulation:
             return self._emulation.close_in(self._prior_draws, self._count, self._rng)
-        chains = Chains(target, survey(target, self._prior_draws, self._rng), self._count, self._rng)
+        chains = Chains(
+            target, survey(target, self._prior_draws, self._rng), self._count, self._rng
+        )
         self._progress.tell("Warming up")
         convergence.warm_up(chains)
         return chains
@@ -116,7 +133,9 @@ class Solver:
                     log_likelihood[chain, draw] = self._emulation.per_trial(levels)
                     replicated[chain, draw] = problem.experiment.simulate(levels, rng, 1)[:, 0]
                 else:
-                    log_likelihood[chain, draw], replicated[chain, draw], _ = exact.pointwise(y, rng)
+                    log_likelihood[chain, draw], replicated[chain, draw], _ = exact.pointwise(
+                        y, rng
+                    )
 
         jobs = list(enumerate(self._rng.spawn(len(draws))))
         # Simulation traces the program, which only one thread may do at a time.

@@ -19,7 +19,9 @@ def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
         here, stride, path = mode, sign * 1.2 * along, []
         for _ in range(_MOST_STRIDES):
             point = _relax(target, target.at(here.y + stride), across)
-            before, after = (np.sqrt(2 * max(p.potential - mode.potential, 0)) for p in (here, point))
+            before, after = (
+                np.sqrt(2 * max(p.potential - mode.potential, 0)) for p in (here, point)
+            )
             if after - before > 3:
                 stride = stride / 3
                 continue

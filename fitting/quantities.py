@@ -68,7 +68,9 @@ class Quantities:
                     else Variable(baseline, f"{name}_group", layout.baselines)
                 )
                 stacked = np.concatenate(coefficients, axis=-1)
-                found[f"{name}_coefficient"] = Variable(stacked, f"{name}_term", layout.coefficients)
+                found[f"{name}_coefficient"] = Variable(
+                    stacked, f"{name}_term", layout.coefficients
+                )
         return found
 
     def flat(self, y: np.ndarray) -> np.ndarray:

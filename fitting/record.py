@@ -122,10 +122,14 @@ def data_tree(
     import xarray as xr  # slow to import
 
     index, draws = displays.trials.index, posterior.chains.draws
-    labelled = index.is_unique and index.nlevels == 1 and index.inferred_type in ("integer", "string")
+    labelled = (
+        index.is_unique and index.nlevels == 1 and index.inferred_type in ("integer", "string")
+    )
     trial = {"trial": np.array(index.tolist()) if labelled else np.arange(len(index))}
 
-    def group(variables: Mapping[str, Any], dims: tuple[str, ...] = (), **coords: Any) -> xr.Dataset:
+    def group(
+        variables: Mapping[str, Any], dims: tuple[str, ...] = (), **coords: Any
+    ) -> xr.Dataset:
         chains, length = next(iter(variables.values())).shape[:2]
         data = {name: (("chain", "draw", *dims), values) for name, values in variables.items()}
         return xr.Dataset(data, {"chain": np.arange(chains), "draw": np.arange(length), **coords})
@@ -153,5 +157,8 @@ def data_tree(
         "observed_data": xr.Dataset(observed, trial),
     }
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {"observerzoo_format": FORMAT, "observerzoo": json.dumps(dataclasses.asdict(notes))}
+    tree.attrs = {
+        "observerzoo_format": FORMAT,
+        "observerzoo": json.dumps(dataclasses.asdict(notes)),
+    }
     return tree

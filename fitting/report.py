@@ -46,7 +46,9 @@ def page(fit: "Fit") -> str:
 
 
 def _number(value: float) -> str:
-    return np.format_float_positional(value, 3, fractional=False, unique=False, trim="k").rstrip(".")
+    return np.format_float_positional(value, 3, fractional=False, unique=False, trim="k").rstrip(
+        "."
+    )
 
 
 def _image(figure: Figure) -> str:
@@ -57,9 +59,13 @@ def _image(figure: Figure) -> str:
 
 def _traces(posterior: dict[str, np.ndarray], tree: xr.DataTree) -> Figure:
     """ArviZ's trace plot, one panel per reported number."""
-    named = {plots.literal(name, 30): (("chain", "draw"), draws) for name, draws in posterior.items()}
+    named = {
+        plots.literal(name, 30): (("chain", "draw"), draws) for name, draws in posterior.items()
+    }
     statistics = tree["sample_stats"].to_dataset()
-    flat = xr.DataTree.from_dict({"posterior": xr.Dataset(named, statistics.coords), "sample_stats": statistics})
+    flat = xr.DataTree.from_dict(
+        {"posterior": xr.Dataset(named, statistics.coords), "sample_stats": statistics}
+    )
     columns = min(4, len(named))
     size = (2.75 * columns, 1.8 * -(-len(named) // columns))
     with plt.ioff():
@@ -79,4 +85,9 @@ def _loo(tree: xr.DataTree) -> Any:
     # The page reports the Pareto k values that ArviZ would warn about.
     with warnings.catch_warnings(action="ignore"):
         loo = arviz_stats.loo(tree, pointwise=True)
-    return {"elpd": loo.elpd, "se": loo.se, "p": loo.p, "bad": int((loo.pareto_k > loo.good_k).sum())}
+    return {
+        "elpd": loo.elpd,
+        "se": loo.se,
+        "p": loo.p,
+        "bad": int((loo.pareto_k > loo.good_k).sum()),
+    }

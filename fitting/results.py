@@ -48,7 +48,7 @@ class Fit:
 
     @property
     def converged(self) -> bool:
-        """Whether the chains converged without divergences, on a likelihood that passed its checks."""
+        """Whether the chains agree, never diverged, and the likelihood passed its checks."""
         return not self.problems
 
     @property
@@ -71,7 +71,9 @@ class Fit:
 
         return report.page(self)
 
-    def save(self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False) -> None:
+    def save(
+        self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
+    ) -> None:
         """Write `posterior.nc`, `summary.csv` and `report.html` into `folder`, draws first."""
         folder = Path(folder)
         storage.claim(folder, overwrite)
@@ -100,15 +102,21 @@ class Fits(dict[Any, Fit]):
 
     def summary(self) -> pd.DataFrame:
         """Every subject's summary, indexed by subject and parameter."""
-        return pd.concat({subject: fit.summary() for subject, fit in self.items()}, names=["subject"])
+        return pd.concat(
+            {subject: fit.summary() for subject, fit in self.items()}, names=["subject"]
+        )
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in ("idata", "checks", "plot_checks", "report", "verdict", "problems", "notes"):
             example = next(iter(self), None)
-            raise AttributeError(f"Subjects are fitted one by one. Pick one: fit[{example!r}].{name}")
+            raise AttributeError(
+                f"Subjects are fitted one by one. Pick one: fit[{example!r}].{name}"
+            )
         raise AttributeError(name)
 
-    def save(self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False) -> None:
+    def save(
+        self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
+    ) -> None:
         """Save each fit in a subfolder named after its subject, and one `summary.csv` of all."""
         folder = Path(folder)
         storage.claim(folder, overwrite)

@@ -82,7 +82,9 @@ def write_tree(path: Path, fit: "Fit") -> None:
     tree = fit.idata.copy()
     tree["trials"] = xr.Dataset(variables, tree["observed_data"].to_dataset().coords)
     packed = {"compression": "gzip", "compression_opts": 1}
-    encoding = {"/posterior_predictive": dict.fromkeys(tree["posterior_predictive"].data_vars, packed)}
+    encoding = {
+        "/posterior_predictive": dict.fromkeys(tree["posterior_predictive"].data_vars, packed)
+    }
     with whole(path) as scratch:
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
 

@@ -57,7 +57,9 @@ class Target:
         self._data = jax.device_put((unknowns, likelihood, Warp.identity(self.size)))
         self._still = np.zeros(self.size), np.eye(self.size), np.zeros(2, np.uint32)
         self._potentials: Callable[..., Array] | None = None
-        self._transition = ahead(_transition, *self._data, np.zeros(3 * self.size + 4), *self._still[1:])
+        self._transition = ahead(
+            _transition, *self._data, np.zeros(3 * self.size + 4), *self._still[1:]
+        )
 
     def replace(self, likelihood: Any) -> None:
         """Swap in a likelihood of the same shapes."""
@@ -90,7 +92,9 @@ class Target:
             return np.asarray(run(*self._data, points))
 
         batches = np.resize(y, (-(-len(y) // _BATCH), _BATCH, self.size))
-        found = np.concatenate(in_parallel(batch, batches) if parallel else list(map(batch, batches)))
+        found = np.concatenate(
+            in_parallel(batch, batches) if parallel else list(map(batch, batches))
+        )
         return np.nan_to_num(found[: len(y)], nan=_INVALID, posinf=_INVALID, neginf=_INVALID)
 
     def move(
@@ -127,7 +131,9 @@ def _potentials(unknowns: Unknowns, likelihood: Any, warp: Warp, points: Array) 
 
 
 @jit
-def _transition(unknowns: Unknowns, likelihood: Any, warp: Warp, state: Array, root: Array, key: Array) -> Array:
+def _transition(
+    unknowns: Unknowns, likelihood: Any, warp: Warp, state: Array, root: Array, key: Array
+) -> Array:
     """Scalars travel packed in one vector each way, because every array costs a dispatch."""
     y, gradient, momentum = state[:-4].reshape(3, -1)
     potential, step, depth, force = state[-4:]

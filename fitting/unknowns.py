@@ -53,7 +53,9 @@ class Block:
         """Unconstrained draws from the prior: [count, size]."""
         value = draw(self.prior, rng, count * self.size).reshape(count, self.size)
         if np.isfinite(self.high - self.low):
-            return special.ndtri(np.clip((value - self.low) / (self.high - self.low), 1e-15, 1 - 1e-15))
+            return special.ndtri(
+                np.clip((value - self.low) / (self.high - self.low), 1e-15, 1 - 1e-15)
+            )
         if np.isfinite(self.low) or np.isfinite(self.high):
             return np.log(np.minimum(value - self.low, self.high - value) + 1e-300)
         return value
@@ -156,7 +158,9 @@ def specify(
             reach = float(f"{np.std(draw(prior, np.random.default_rng(0), 4000)):.2g}")
         for term, column in zip(layout.coefficients, layout.slope.T, strict=True):
             key = f"{name}:{term}"
-            chosen[key] = scaled(key, priors.get(key, dist.Normal(0.0, reach / (2 * column.std()))), scale)
+            chosen[key] = scaled(
+                key, priors.get(key, dist.Normal(0.0, reach / (2 * column.std()))), scale
+            )
             blocks.append(Block.of(chosen[key], 1))
         free[name] = Predictor(blocks, layout.base, layout.slope, parameter.domain)  # type: ignore[arg-type]
         layouts[name], index[name] = layout, layout.index

@@ -1,6 +1,6 @@
 """A fit's summary table, and whether it can be trusted, in plain words."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def labelled_draws(group: "xr.DataTree") -> dict[str, np.ndarray]:
+def labelled_draws(group: Any) -> dict[str, np.ndarray]:
     """Each reported number's draws, [chain, draw], under a label like "sigma[set_size=2]"."""
     found = {}
     for name, variable in group.data_vars.items():
@@ -65,8 +65,9 @@ def problems(tree: "xr.DataTree", table: pd.DataFrame, notes: Notes) -> list[str
         )
     if not notes.simulation_agrees:
         found.append(
-            f"The likelihood differs from direct simulation of the program by {notes.simulation_rms:.2g}"
-            " (RMS). The program may behave differently at some set size, or jump between values."
+            "The likelihood differs from direct simulation of the program by"
+            f" {notes.simulation_rms:.2g} (RMS). The program may treat some set size specially:"
+            " fit that set size by itself."
         )
     if notes.unresolved_trials:
         found.append(

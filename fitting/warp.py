@@ -44,7 +44,7 @@ class Warp(NamedTuple):
         for values, fall in profiles:
             y = np.linspace(values[0], values[-1], 2000)
             root = np.sign(values - values[fall.argmin()]) * np.sqrt(2 * (fall - fall.min()))
-            mass = np.cumsum(np.exp(-np.interp(y, values, root) ** 2 / 2))
+            mass = np.cumsum(np.exp(-(np.interp(y, values, root) ** 2) / 2))
             quantiles = np.interp(special.ndtr(_QUANTILES), mass / mass[-1], y)
             least = np.gradient(quantiles, _QUANTILES).min() / 1.5
             design = np.column_stack([np.ones(len(ramps)), ramps]) * weight[:, None]
@@ -61,4 +61,6 @@ class Warp(NamedTuple):
         """The w of one vector y."""
         grid = np.sinh(np.linspace(-9, 9, 3001))
         images = self(np.repeat(grid[:, None], len(y), axis=1))[0]
-        return np.array([np.interp(value, image, grid) for value, image in zip(y, images.T, strict=True)])
+        return np.array(
+            [np.interp(value, image, grid) for value, image in zip(y, images.T, strict=True)]
+        )

@@ -91,9 +91,11 @@ def _check_shapes(definition: Definition, displays: Displays, design: Design) ->
         given = displays.set_size if values.ndim > 1 or definition.sized and count > 1 else 1
         if count > 1 and values.ndim == 1:
             raise ValueError(f"Site '{name}' has several items. Add columns {name}_1, {name}_2, …")
-        if (not definition.sized or count == 1) and np.any(wrong := given != count):
+        if (not definition.sized or count == 1) and (wrong := np.asarray(given != count)).any():
             problem = f"site '{name}' holds {count} value(s), and the trial has another number."
-            columns.refuse(displays.trials, wrong, f"{problem} Give the program a set_size argument.")
+            columns.refuse(
+                displays.trials, wrong, f"{problem} Give the program a set_size argument."
+            )
     itemwise = [n for n, i in design.index.items() if i.ndim > 1 and n not in definition.per_item]
     believed, rule = definition.setup.mind.marginal.program, definition.setup.mind.rule
     for name in itemwise:
@@ -112,11 +114,15 @@ def spread(model: "Observer", scale: Scale) -> Levels:
     }
 
 
-def experiment(model: "Observer", displays: Displays, index: Mapping[str, np.ndarray]) -> Experiment:
+def experiment(
+    model: "Observer", displays: Displays, index: Mapping[str, np.ndarray]
+) -> Experiment:
     """`index` says which of a parameter's levels applies, [trial] or [trial, item]."""
     definition = model.definition
     if displays.trials.attrs.get(UNPLACED):
-        for name in (n for n, i in index.items() if i.ndim > 1 and (displays.shown & (i != i[:, :1])).any()):
+        for name in (
+            n for n, i in index.items() if i.ndim > 1 and (displays.shown & (i != i[:, :1])).any()
+        ):
             raise ValueError(f"{name} varies between items, so {displays.trials.attrs[UNPLACED]}")
     laid_out, levels = design(definition, displays, index, definition.setup.world.stimulus)
     plausible = spread(model, model.scale(displays))

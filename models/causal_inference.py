@@ -1,6 +1,6 @@
 """Causal inference: do two cues come from one source, or from two?
 
-    common, source, own sources → stimuli → measurements
+common, source, own sources → stimuli → measurements
 """
 
 from typing import Any
@@ -43,4 +43,11 @@ class CausalInference(Observer):
 
     def __init__(self, spread: float = 15.0, **options: Any) -> None:
         settings = {"spread": number("spread", spread, positive=True)}
-        self.build(causal_inference, "common", {"sigma": SIGMA, "prior": PRIOR}, settings, options, closeness)
+        self.build(
+            causal_inference,
+            "common",
+            {"sigma": SIGMA, "prior": PRIOR},
+            settings,
+            options,
+            closeness,
+        )

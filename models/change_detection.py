@@ -1,6 +1,6 @@
 """Change detection: did one of N orientations change between two displays?
 
-    change, location, old and new values → before, after → a measurement of each
+change, location, old and new values → before, after → a measurement of each
 """
 
 from typing import Any
@@ -52,7 +52,9 @@ class ChangeDetection(Observer):
         self.period = number("period", period, positive=True)
         options |= {"stimulus": ("before", "after"), "measurement": ("memory", "measurement")}
         priors = {"sigma": SIGMA, "prior": PRIOR}
-        self.build(change_detection, "change", priors, {"period": self.period}, options, largest_difference)
+        self.build(
+            change_detection, "change", priors, {"period": self.period}, options, largest_difference
+        )
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(self.period / 8)

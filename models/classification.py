@@ -1,6 +1,6 @@
 """Classification: which class did the stimulus come from? It is ambiguous even without noise.
 
-    category → stimulus → measurement          p(x | C) = ∫ p(x | s) p(s | C) ds
+category → stimulus → measurement          p(x | C) = ∫ p(x | s) p(s | C) ds
 """
 
 from typing import Any
@@ -25,7 +25,9 @@ def classification(sigma: Array, prior: Array, means: Numbers, sds: Numbers) -> 
     """`prior` is the belief in class 1. The other classes share the rest equally."""
     rates = jnp.full(len(means), (1 - prior) / (len(means) - 1)).at[1].set(prior)
     category = numpyro.sample("category", dist.Categorical(rates))
-    stimulus = numpyro.sample("stimulus", dist.Normal(jnp.array(means)[category], jnp.array(sds)[category]))
+    stimulus = numpyro.sample(
+        "stimulus", dist.Normal(jnp.array(means)[category], jnp.array(sds)[category])
+    )
     numpyro.sample("measurement", dist.Normal(stimulus, sigma))
 
 
@@ -36,7 +38,9 @@ def past_the_boundary(measurement: Array, means: Numbers, sds: Numbers) -> Array
     precision = np.array([1, -1]) / np.square(sds)
     centre = precision @ means / precision.sum()
     height = precision @ np.square(np.subtract(means, centre)) + 2 * np.log(sds[0] / sds[1])
-    return (jnp.abs(measurement - centre) - np.sqrt(-height / precision.sum())) * np.sign(precision.sum())
+    return (jnp.abs(measurement - centre) - np.sqrt(-height / precision.sum())) * np.sign(
+        precision.sum()
+    )
 
 
 class Classification(Observer):
@@ -50,14 +54,28 @@ class Classification(Observer):
         Passed to `Observer`. A fitted `criterion` is measured from the noise-free boundary.
     """
 
-    def __init__(self, means: Numbers = (-4.0, 4.0), sds: Numbers = (5.0, 5.0), **options: Any) -> None:
+    def __init__(
+        self, means: Numbers = (-4.0, 4.0), sds: Numbers = (5.0, 5.0), **options: Any
+    ) -> None:
         self.means = means = numbers("means", means)
         self.sds = sds = numbers("sds", sds, count=len(means), positive=True)
         if len(set(zip(means, sds, strict=True))) < max(2, len(means)):
             raise ValueError("Give two or more classes that differ in their means or their sds.")
-        prior = Parameter(lambda _: dist.Beta(4.0, 4.0 * (len(means) - 1)), "probability", PRIOR.about, 1 / len(means))
+        prior = Parameter(
+            lambda _: dist.Beta(4.0, 4.0 * (len(means) - 1)),
+            "probability",
+            PRIOR.about,
+            1 / len(means),
+        )
         priors = {"sigma": SIGMA, "prior": prior}
-        self.build(classification, "category", priors, {"means": means, "sds": sds}, options, past_the_boundary)
+        self.build(
+            classification,
+            "category",
+            priors,
+            {"means": means, "sds": sds},
+            options,
+            past_the_boundary,
+        )
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(np.sqrt(np.var(self.means) + np.mean(np.square(self.sds))))
@@ -68,6 +86,6 @@ class Classification(Observer):
         expected = self.scale(self.displays(trials))
         if len(stimulus) >= 20 and not 1 / 8 < spread / expected < 8:
             raise ValueError(
-                f"The classes put stimuli about {expected:.3g} from {np.mean(self.means):g}, but these"
-                f" lie about {spread:.3g} from it. Set means and sds, in the table's units."
+                f"The classes put stimuli about {expected:.3g} from {np.mean(self.means):g}, but"
+                f" these lie about {spread:.3g} from it. Set means and sds, in the table's units."
             )

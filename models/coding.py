@@ -41,19 +41,25 @@ class Coding:
             return columns.numbers(trials, "response")
         if self.report == "item":
             highest = displays.slot[displays.shown].max() + 1
-            number = columns.whole_numbers(trials, "response", 1, highest, "an item's number, from 1")
+            number = columns.whole_numbers(
+                trials, "response", 1, highest, "an item's number, from 1"
+            )
             chosen = (displays.slot == number[:, None] - 1) & displays.shown
             if (wrong := ~chosen.any(1)).any():
                 problem = f"'response' is {number[wrong][0]}, but that item's stimulus is blank."
                 columns.refuse(trials, wrong, f"{problem} Give the number of a stimulus column.")
             return chosen.argmax(1)
         names = self.names or ("",) * len(self.values)
-        meaning = " or ".join(f"{v} ({n})" if n else str(v) for v, n in zip(self.values, names, strict=True))
+        meaning = " or ".join(
+            f"{v} ({n})" if n else str(v) for v, n in zip(self.values, names, strict=True)
+        )
         first = self.values[0]
         choice = columns.whole_numbers(trials, "response", first, self.values[-1], meaning) - first
         if not self.ratings:
             return choice
-        rating = columns.whole_numbers(trials, "confidence", 1, self.ratings, f"1 to {self.ratings}")
+        rating = columns.whole_numbers(
+            trials, "confidence", 1, self.ratings, f"1 to {self.ratings}"
+        )
         return np.where(choice, self.ratings - 1 + rating, self.ratings - rating)
 
     def write(self, number: np.ndarray, displays: Displays | None = None) -> dict[str, Any]:

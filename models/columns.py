@@ -63,7 +63,9 @@ def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray
     return values
 
 
-def whole_numbers(trials: pd.DataFrame, name: str, low: int, high: int | np.ndarray, meaning: str) -> np.ndarray:
+def whole_numbers(
+    trials: pd.DataFrame, name: str, low: int, high: int | np.ndarray, meaning: str
+) -> np.ndarray:
     """One column of integers from `low` to `high`, [trial]."""
     values = numbers(trials, name)
     if (wrong := (values % 1 != 0) | (values < low) | (values > high)).any():

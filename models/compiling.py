@@ -14,7 +14,11 @@ R = TypeVar("R")
 # On the CPU the classic emitter compiles twice as fast, and its code runs as fast.
 _CLASSIC = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 # Library kernels cost more to call than they save on arrays this small.
-_REPEATED = {**_CLASSIC, "xla_cpu_prefer_vector_width": 512, "xla_cpu_experimental_ynn_fusion_type": ""}
+_REPEATED = {
+    **_CLASSIC,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
 _ONCE = {**_CLASSIC, "xla_backend_optimization_level": 0}
 
 

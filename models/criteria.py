@@ -62,7 +62,9 @@ class Criteria:
     @property
     def __signature__(self) -> inspect.Signature:
         names = [*self.parameters(), *["sigma"] * bool(_POWERS[self.placement])]
-        return inspect.Signature([inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY) for n in names])
+        return inspect.Signature(
+            [inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY) for n in names]
+        )
 
     def __call__(self, **values: Any) -> Array:
         """The rising criteria: [2 × ratings − 1], or [1] without ratings."""
@@ -74,9 +76,11 @@ class Criteria:
             if not power:
                 return values[name]
             # A step may shrink to nothing, but criteria never cross.
-            return values[name] * jax.nn.softplus(
-                8 + 8 * values[f"{name}_slope"] * noise / values[name]
-            ) / 8
+            return (
+                values[name]
+                * jax.nn.softplus(8 + 8 * values[f"{name}_slope"] * noise / values[name])
+                / 8
+            )
 
         below, above = (jnp.cumsum(jnp.array([width(n) for n in self._steps(s)])) for s in (0, 1))
         return choice + jnp.concatenate([-below[::-1], jnp.zeros(1), above])

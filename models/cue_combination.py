@@ -18,7 +18,9 @@ from .parameters import PRIOR_MEAN, PRIOR_SD, SIGMA
 from .settings import one_of
 
 
-def cue_combination(set_size: int, sigma: Array, prior_mean: Any = 0.0, prior_sd: Any = 10.0) -> None:
+def cue_combination(
+    set_size: int, sigma: Array, prior_mean: Any = 0.0, prior_sd: Any = 10.0
+) -> None:
     source = numpyro.sample("source", dist.Normal(prior_mean, prior_sd))
     with numpyro.plate("cues", set_size):
         stimulus = numpyro.deterministic("stimulus", jnp.full(set_size, source))
@@ -67,7 +69,15 @@ class CueCombination(Observer):
             options.setdefault("beliefs", with_a_flat_prior)
         else:
             priors |= {"prior_mean": PRIOR_MEAN, "prior_sd": PRIOR_SD}
-        if report == "choice" and options.get("criterion", "zero") == "zero" and "rule" not in options:
+        if (
+            report == "choice"
+            and options.get("criterion", "zero") == "zero"
+            and "rule" not in options
+        ):
             options["rule"] = right_of_the_boundary
-            priors["boundary"] = replace(PRIOR_MEAN, about="what separates left from right", default=0.0)
-        self.build(cue_combination, "source", priors, {}, options | {"report": report}, unweighted_mean)
+            priors["boundary"] = replace(
+                PRIOR_MEAN, about="what separates left from right", default=0.0
+            )
+        self.build(
+            cue_combination, "source", priors, {}, options | {"report": report}, unweighted_mean
+        )

@@ -23,7 +23,10 @@ from .settings import number, one_of
 from .world import World
 
 _WEBER_MOTOR = Parameter(
-    lambda _: dist.LogNormal(np.log(0.08), 1.0), "nonnegative", "motor noise per unit of estimate", 0.0
+    lambda _: dist.LogNormal(np.log(0.08), 1.0),
+    "nonnegative",
+    "motor noise per unit of estimate",
+    0.0,
 )
 
 
@@ -109,7 +112,7 @@ def define(
     report: Report = options["report"] or ("choice" if site.values else "estimate")
     given = tuple(dict(options["given"] or {}).items())
     mind = Mind(Marginal(belief), infer, report, given, rule, readout=options["readout"])
-    mind.marginal.latents(arguments, mind.fixed(dict.fromkeys(world.seen)))  # type: ignore[arg-type]
+    mind.marginal.latents(arguments, mind.fixed(dict.fromkeys(world.seen)))
     if site.values and report == "choice":
         larger = belief.sites(_example(names, per_item, 4))[infer].values
         if larger != site.values:
@@ -123,8 +126,13 @@ def define(
     for name, parameter in extra.items():
         parameters[name] = replace(parameter, prior=parameters.pop(name, parameter).prior)
     for name in priors.keys() - read.keys() - extra.keys():
-        raise ValueError(f"There is a prior for '{name}', which nothing reads. {suggest(name, read)}")
-    if setup.mind.criteria is not None and not setup.mind.criteria.arguments.keys() <= {*parameters, *read}:
+        raise ValueError(
+            f"There is a prior for '{name}', which nothing reads. {suggest(name, read)}"
+        )
+    if setup.mind.criteria is not None and not setup.mind.criteria.arguments.keys() <= {
+        *parameters,
+        *read,
+    }:
         raise ValueError("A linear or quadratic criterion needs the noise to be named `sigma`.")
 
     own = site.values if site.values and (mind.report == "class" or len(site.values) == 2) else None
@@ -134,7 +142,9 @@ def define(
     if span is not None and not (np.shape(span) == (2,) and span[0] < span[1]):
         raise ValueError(f"response_range must be (lowest, highest), not {span!r}.")
     span = span and (float(span[0]), float(span[1]))
-    return Definition(setup, coding, parameters, columns, defaults, per_item, sized, span, abs(step))
+    return Definition(
+        setup, coding, parameters, columns, defaults, per_item, sized, span, abs(step)
+    )
 
 
 def _belief(true: Program, beliefs: Any) -> Program:
@@ -203,7 +213,9 @@ def _respond(
     if mind.report != "choice":
         plain = {"criterion": "zero", "confidence": 0, "decision_noise": False}
         for name in (name for name, value in plain.items() if options[name] != value):
-            raise ValueError(f"{name} applies only to a choice between two responses. Leave it out.")
+            raise ValueError(
+                f"{name} applies only to a choice between two responses. Leave it out."
+            )
         if mind.report != "estimate":
             return setup, {}
         if options["motor"] == "weber":
@@ -215,9 +227,7 @@ def _respond(
     measured = continuous
     if mind.rule is not None:
         measured = not mind.rule.arguments.keys() & {"d", "local_d", "log_posterior", "estimate_sd"}
-    criteria = Criteria(
-        options["criterion"], options["confidence"], options["symmetric"], measured
-    )
+    criteria = Criteria(options["criterion"], options["confidence"], options["symmetric"], measured)
     parameters = criteria.parameters()
     if options["decision_noise"]:
         in_units = spread_of(DECISION_NOISE.about, 0.25, "nonnegative")

@@ -53,7 +53,9 @@ class Design:
         order = np.lexsort([*arrays, ~self.shown])
 
         def reorder(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-            return {n: np.take_along_axis(a, order, 1) if a.ndim > 1 else a for n, a in arrays.items()}
+            return {
+                n: np.take_along_axis(a, order, 1) if a.ndim > 1 else a for n, a in arrays.items()
+            }
 
         return Design(self.set_size, reorder(self.stimuli), reorder(self.index))
 

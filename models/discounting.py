@@ -20,9 +20,13 @@ from .table import Displays
 
 def discounting(sigma: Array, prior: Array, taper: float, angle_sd: float, nearness: float) -> None:
     trapezoid = numpyro.sample("object", dist.Bernoulli(prior))
-    angle = numpyro.sample("viewing_angle", dist.TruncatedNormal(0.0, angle_sd, low=-90.0, high=90.0))
+    angle = numpyro.sample(
+        "viewing_angle", dist.TruncatedNormal(0.0, angle_sd, low=-90.0, high=90.0)
+    )
     depth = nearness * jnp.sin(jnp.radians(angle))
-    image = numpyro.deterministic("stimulus", trapezoid * taper + jnp.log((1 + depth) / (1 - depth)))
+    image = numpyro.deterministic(
+        "stimulus", trapezoid * taper + jnp.log((1 + depth) / (1 - depth))
+    )
     numpyro.sample("measurement", dist.Normal(image, sigma))
 
 
@@ -47,7 +51,9 @@ class Discounting(Observer):
 
     response_names = ("rectangle", "trapezoid")
 
-    def __init__(self, taper: float = 0.4, angle_sd: float = 30.0, nearness: float = 0.25, **options: Any) -> None:
+    def __init__(
+        self, taper: float = 0.4, angle_sd: float = 30.0, nearness: float = 0.25, **options: Any
+    ) -> None:
         given = {"taper": taper, "angle_sd": angle_sd, "nearness": nearness}
         settings = {name: number(name, value, positive=True) for name, value in given.items()}
         if nearness >= 1:

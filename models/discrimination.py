@@ -1,6 +1,6 @@
 """Discrimination: which of two known stimuli was shown?
 
-    category → measurement          d = log likelihood ratio + log prior ratio
+category → measurement          d = log likelihood ratio + log prior ratio
 """
 
 from typing import Any
@@ -45,7 +45,14 @@ class Discrimination(Observer):
         if self.stimuli[0] == self.stimuli[1]:
             raise ValueError("The two stimuli are the same. Set them apart.")
         priors = {"sigma": SIGMA, "prior": PRIOR}
-        self.build(discrimination, "category", priors, {"stimuli": self.stimuli}, options, past_the_midpoint)
+        self.build(
+            discrimination,
+            "category",
+            priors,
+            {"stimuli": self.stimuli},
+            options,
+            past_the_midpoint,
+        )
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(abs(self.stimuli[1] - self.stimuli[0]))
@@ -62,6 +69,6 @@ class Discrimination(Observer):
         offset = np.abs(stimulus - np.mean(self.stimuli)) / np.ptp(self.stimuli)
         if offset.max() < 0.1 or offset.min() > 5:
             raise ValueError(
-                f"The stimuli run from {stimulus.min():g} to {stimulus.max():g}, far from the model's"
-                f" {self.stimuli[0]:g} and {self.stimuli[1]:g}. Set stimuli, in the table's units."
+                f"The stimuli run from {stimulus.min():g} to {stimulus.max():g}, far from the"
+                f" model's {self.stimuli}. Set stimuli, in the table's units."
             )

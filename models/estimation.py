@@ -1,6 +1,6 @@
 """Estimation: what was the stimulus? The measurement is combined with a prior.
 
-    stimulus → measurement          p(s | x) ∝ p(x | s) p(s)
+stimulus → measurement          p(s | x) ∝ p(x | s) p(s)
 """
 
 from typing import Any, Literal
@@ -21,17 +21,25 @@ Numbers = tuple[float, ...]
 
 
 def estimation(
-    sigma: Array, prior_mean: Any, prior_sd: Any, weights: Numbers | None = None, weber: bool = False
+    sigma: Array,
+    prior_mean: Any,
+    prior_sd: Any,
+    weights: Numbers | None = None,
+    weber: bool = False,
 ) -> None:
     """With `weights`, the prior is a mixture. With `weber`, sigma is a fraction of the stimulus."""
     if weights is not None:
         component = numpyro.sample("component", dist.Categorical(jnp.array(weights)))
         prior_mean, prior_sd = jnp.array(prior_mean)[component], jnp.array(prior_sd)[component]
     stimulus = numpyro.sample("stimulus", dist.Normal(prior_mean, prior_sd))
-    numpyro.sample("measurement", dist.Normal(stimulus, sigma * jnp.abs(stimulus) if weber else sigma))
+    numpyro.sample(
+        "measurement", dist.Normal(stimulus, sigma * jnp.abs(stimulus) if weber else sigma)
+    )
 
 
-WEBER = Parameter(lambda _: dist.LogNormal(np.log(0.12), 0.75), "positive", "noise per unit of stimulus")
+WEBER = Parameter(
+    lambda _: dist.LogNormal(np.log(0.12), 0.75), "positive", "noise per unit of stimulus"
+)
 
 
 class Estimation(Observer):
@@ -66,10 +74,15 @@ class Estimation(Observer):
             means = numbers("means", means)
             weights = numbers("weights", weights or (1.0,) * len(means), len(means), positive=True)
             settings["weights"] = tuple(np.divide(weights, sum(weights)).tolist())
-            settings |= {"prior_mean": means, "prior_sd": numbers("sds", sds, len(means), positive=True)}
+            settings |= {
+                "prior_mean": means,
+                "prior_sd": numbers("sds", sds, len(means), positive=True),
+            }
         self.build(estimation, "stimulus", priors, settings, options)
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
         if self.weber and (wrong := columns.numbers(trials, "stimulus") <= 0).any():
-            columns.refuse(trials, wrong, "Weber noise needs a stimulus above 0. Use constant noise.")
+            columns.refuse(
+                trials, wrong, "Weber noise needs a stimulus above 0. Use constant noise."
+            )
         return trials

@@ -35,8 +35,8 @@ class Experiment:
         design, kind = (self.design.sorted() if exchangeable else self.design).distinct()
         route = self.route.plan(self.setup.at(level), design, {**self.columns, **self.reference})
         set_size = design.set_size if self.setup.mind.report == "item" else None
-        arrays: Any = (kind, design.index["lapse"], set_size)
-        return Behaviour(route, self.columns, *arrays, span=self.span, step=self.step)
+        lapse = design.index["lapse"]
+        return Behaviour(route, self.columns, kind, lapse, set_size, self.span, self.step)
 
     def converged(self, parameters: Levels, values: np.ndarray | None = None) -> np.ndarray:
         """Probabilities [trial, response], each trial refined until it stops changing.

@@ -38,7 +38,7 @@ def markov_chain(length: int = 3) -> None:
 
 
 def seven_nodes() -> None:
-    """For the lecture's homework, p(A | E, F). The arrows and numbers are ours, not the lecture's."""
+    """For the lecture's homework, p(A | E, F). Its arrows and numbers are our own."""
     a = numpyro.sample("A", dist.Bernoulli(0.4))
     b = numpyro.sample("B", dist.Bernoulli(0.3))
     c = numpyro.sample("C", dist.Bernoulli(jnp.where(a, 0.8, 0.2)))
@@ -67,16 +67,26 @@ class Network:
 
     def __init__(self, nodes: Mapping[str, Mapping[str, Any]]) -> None:
         for name, node in nodes.items():
-            if not isinstance(node, Mapping) or not {"probabilities"} <= set(node) <= {"probabilities", "parents", "values"}:
-                raise ValueError(f"Node '{name}' needs probabilities, and may have parents and values.")
+            if not isinstance(node, Mapping) or not {"probabilities"} <= set(node) <= {
+                "probabilities",
+                "parents",
+                "values",
+            }:
+                raise ValueError(
+                    f"Node '{name}' needs probabilities, and may have parents and values."
+                )
         self._parents = {name: list(node.get("parents", ())) for name, node in nodes.items()}
         for name, parents in self._parents.items():
             for parent in set(parents) - nodes.keys():
-                raise ValueError(f"Node '{name}' has the unknown parent '{parent}'. {suggest(parent, nodes)}")
+                raise ValueError(
+                    f"Node '{name}' has the unknown parent '{parent}'. {suggest(parent, nodes)}"
+                )
         try:
             order = list(TopologicalSorter(self._parents).static_order())
         except CycleError as error:
-            raise ValueError(f"The arrows {' → '.join(error.args[1])} form a cycle. Remove one.") from None
+            raise ValueError(
+                f"The arrows {' → '.join(error.args[1])} form a cycle. Remove one."
+            ) from None
         self._tables: dict[str, np.ndarray] = {}
         self.values: dict[str, list[Any]] = {}
         for name in order:

@@ -13,9 +13,9 @@ from . import binding, predictions, simulating
 from .coding import Coding
 from .compiling import in_double
 from .definition import Definition, define
+from .parameters import Parameter, Prior, Scale
 from .program import Program
 from .queries import query
-from .parameters import Parameter, Prior, Scale
 from .table import Displays
 from .views import View, default_views
 
@@ -52,7 +52,7 @@ class Observer:
     rule
         A function that replaces the Bayesian decision variable. It may ask by name for the sites
         seen, parameters, columns, `d`, `local_d`, `log_posterior`, `estimate` and `estimate_sd`.
-        It returns a number that is positive for response 1, one score per response, or the estimate.
+        It returns a number that is positive for response 1, a score per response, or an estimate.
     report
         "choice" turns a continuous `infer` into a two-way choice on the rule's sign.
     criterion
@@ -138,7 +138,11 @@ class Observer:
         if options.get("criterion", "zero") != "zero":
             options["rule"] = options.get("rule") or heuristic
         rule = options.get("rule")
-        if rule and "prior" in chosen and not Program(rule).arguments.keys() & {"prior", "d", "log_posterior"}:
+        if (
+            rule
+            and "prior" in chosen
+            and not Program(rule).arguments.keys() & {"prior", "d", "log_posterior"}
+        ):
             settings = {**settings, "prior": chosen.pop("prior").default}
         Observer.__init__(self, program, infer, chosen, settings=settings, **options)
 
@@ -190,9 +194,7 @@ class Observer:
         return predictions.probability(self, trials, parameters)
 
     @in_double
-    def response_density(
-        self, trials: pd.DataFrame, values: Any, **parameters: Any
-    ) -> np.ndarray:
+    def response_density(self, trials: pd.DataFrame, values: Any, **parameters: Any) -> np.ndarray:
         """Step 3 for estimates: the density p(ŝ | stimulus) at `values`, [trial, value]."""
         return predictions.density(self, trials, values, parameters)
 
@@ -210,7 +212,9 @@ class Observer:
         return predictions.roc(self, trials, points, parameters)
 
     @in_double
-    def simulate(self, trials: pd.DataFrame | int, seed: int = 0, **parameters: Any) -> pd.DataFrame:
+    def simulate(
+        self, trials: pd.DataFrame | int, seed: int = 0, **parameters: Any
+    ) -> pd.DataFrame:
         """A simulated experiment: the trials with responses, and stimuli too if they have none."""
         return simulating.simulate(self, trials, np.random.default_rng(seed), parameters)
 

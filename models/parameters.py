@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import jax
 import numpy as np
@@ -20,7 +20,7 @@ class Scale(float):
         return scale
 
 
-Prior = dist.Distribution | Callable[[Scale], dist.Distribution]
+Prior: TypeAlias = dist.Distribution | Callable[[Scale], dist.Distribution]
 """A distribution, or a function from the stimuli's scale to one, so that units do not matter."""
 
 Domain = Literal["positive", "nonnegative", "probability", "real"]

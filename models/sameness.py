@@ -1,6 +1,6 @@
 """Sameness judgement: are all N items the same?
 
-    same, centre, own values → stimuli → measurements
+same, centre, own values → stimuli → measurements
 """
 
 from typing import Any
@@ -47,7 +47,9 @@ class Sameness(Observer):
     def __init__(self, spread: float = 10.0, centre_sd: float = 30.0, **options: Any) -> None:
         given = {"spread": spread, "centre_sd": centre_sd}
         settings = {name: number(name, value, positive=True) for name, value in given.items()}
-        self.build(sameness, "same", {"sigma": SIGMA, "prior": PRIOR}, settings, options, narrowness)
+        self.build(
+            sameness, "same", {"sigma": SIGMA, "prior": PRIOR}, settings, options, narrowness
+        )
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(self.arguments["spread"])

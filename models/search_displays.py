@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from . import columns
-from .settings import number
 from .noises import wrap
+from .settings import number
 from .table import UNPLACED, Displays, set_sizes
 from .views import View, named
 
@@ -89,7 +89,9 @@ class Search:
         stimuli = columns.per_trial_or_item(trials, "stimulus").reshape(len(trials), -1)
         return self._offset(stimuli - target[:, None]), distractor
 
-    def _from_presence(self, trials: pd.DataFrame, distractor: np.ndarray, locate: bool) -> np.ndarray:
+    def _from_presence(
+        self, trials: pd.DataFrame, distractor: np.ndarray, locate: bool
+    ) -> np.ndarray:
         needed = ("set_size", "location" if locate else "target_present")
         if self.spread is not None or not set(needed) <= set(trials):
             short = "" if self.spread else f", or the columns {' and '.join(needed)}"
@@ -102,13 +104,15 @@ class Search:
         if "location" in trials:
             rows = where == 1
             meaning = "from 1 to the set size"
-            where[rows] = columns.whole_numbers(trials[rows], "location", 1, set_size[rows], meaning)
+            where[rows] = columns.whole_numbers(
+                trials[rows], "location", 1, set_size[rows], meaning
+            )
         item = np.arange(1, set_size.max() + 1)
         stimuli = np.where(item == where[:, None], 0.0, distractor[:, None])
         return np.where(item <= set_size[:, None], stimuli, np.nan)
 
     def check(self, trials: pd.DataFrame, locate: bool) -> None:
-        """Refuse displays that this search could not have made: the fit would be plausibly wrong."""
+        """Refuse displays that this search could not have made, for a fit would be wrong."""
         stimuli, distractor = self._relative(trials, locate)
         near = _MATCH * self.scale(distractor)
         shown, targets = ~np.isnan(stimuli), np.abs(stimuli) <= near
@@ -116,7 +120,8 @@ class Search:
         if not locate and "target_present" in trials:
             present = _presence(trials) == 1
         if present is not None and (wrong := present & ~targets.any(1)).any():
-            problem = f"the target is present, but no stimulus is {self._column(trials, 'target')[wrong][0]:g}."
+            target = self._column(trials, "target")[wrong][0]
+            problem = f"the target is present, but no stimulus is {target:g}."
             columns.refuse(trials, wrong, f"{problem} Set target, or add a 'target' column.")
         if self.spread is None:
             other = shown & ~targets & (np.abs(self._offset(stimuli - distractor[:, None])) > near)
@@ -130,16 +135,18 @@ class Search:
                 )
             if present is not None and (wrong := targets.sum(1) != present).any():
                 problem = "the number of targets among the stimuli does not match 'target_present'."
-                columns.refuse(trials, wrong, f"{problem} Check that column and the target setting.")
+                columns.refuse(
+                    trials, wrong, f"{problem} Check that column and the target setting."
+                )
             return
         others = np.abs(self._offset(stimuli - distractor[:, None]))[shown & ~targets]
         expected = min(0.674 * self.spread, (self.period or np.inf) / 4)
         found = np.median(others) if len(others) >= 30 else expected * (shown.sum() < 100 or 1e-9)
         if not 1 / 3 < found / expected < 3:
             raise ValueError(
-                f"Half of the distractors should lie within {expected:.3g} of their centre, but these"
-                f" lie within {max(found, near):.3g}. Check the units (period=180 means degrees; for"
-                " radians use 3.14159) and the distractor and spread settings."
+                f"Half of the distractors should lie within {expected:.3g} of their centre, but"
+                f" these lie within {max(found, near):.3g}. Check the units (period=180 means"
+                " degrees; for radians use 3.14159), and distractor and spread."
             )
 
 
@@ -161,7 +168,9 @@ def views(displays: Displays, conditions: list[str], locate: bool) -> list[View]
         if values.ndim == 1:
             found.append(View(name, values, series))
         else:
-            found.append(View(f"{name} of the most target-like item", values[rows, nearest], series))
+            found.append(
+                View(f"{name} of the most target-like item", values[rows, nearest], series)
+            )
 
     distance[rows[present], nearest[present]] = np.inf
     gap = np.where(np.isfinite(distance.min(1)), distance.min(1), np.nan)

@@ -18,8 +18,12 @@ def number(setting: str, value: Any, positive: bool = False) -> float:
     return float(value)
 
 
-def numbers(setting: str, values: Any, count: int | None = None, positive: bool = False) -> tuple[float, ...]:
+def numbers(
+    setting: str, values: Any, count: int | None = None, positive: bool = False
+) -> tuple[float, ...]:
     listed = np.ndim(values) == 1 and not isinstance(values, str)
     if not listed or not len(values) or len(values) != (count or len(values)):
         raise ValueError(f"{setting} must be {count or 'several'} numbers, not {values!r}.")
-    return tuple(number(f"Each of {setting}", value, positive) for value in np.array(values, object))
+    return tuple(
+        number(f"Each of {setting}", value, positive) for value in np.array(values, object)
+    )

@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def simulate(
-    model: "Observer", trials: pd.DataFrame | int, rng: np.random.Generator, given: Mapping[str, Any]
+    model: "Observer",
+    trials: pd.DataFrame | int,
+    rng: np.random.Generator,
+    given: Mapping[str, Any],
 ) -> pd.DataFrame:
     if isinstance(trials, int | np.integer):
         if not 0 < trials <= MOST_TRIALS:
@@ -29,7 +32,9 @@ def simulate(
     displays = model.displays(trials)
     experiment, levels = binding.at_values(model, displays, given)
     response, step = experiment.simulate(levels, rng, 1)[:, 0], experiment.step
-    return trials.assign(**model.coding.write(np.round(response / step) * step if step else response, displays))
+    return trials.assign(
+        **model.coding.write(np.round(response / step) * step if step else response, displays)
+    )
 
 
 def _with_stimuli(
@@ -57,16 +62,18 @@ def _with_stimuli(
     neutral = model.parameters.get("prior")
     beliefs = {"prior": neutral.default} if neutral and neutral.default is not None else {}
     varying = binding.values(model, displays, {**given, **beliefs})
-    design, levels = binding.design(definition, displays, {n: v.index for n, v in varying.items()}, fixed)
+    design, levels = binding.design(
+        definition, displays, {n: v.index for n, v in varying.items()}, fixed
+    )
     levels = {**levels, **{name: v.levels for name, v in varying.items()}}
 
     wanted = dict.fromkeys((mind.infer, *world.stimulus))
     drawn = {name: np.full(displays.slot.shape, np.nan) for name in wanted}
     for size in np.unique(displays.set_size):
         rows = np.flatnonzero(displays.set_size == size)
-        values = draw_sites(world, design.take(rows), levels, rng)
+        sampled = draw_sites(world, design.take(rows), levels, rng)
         for name in wanted:
-            value = values[name].reshape(len(rows), -1)
+            value = sampled[name].reshape(len(rows), -1)
             drawn[name][rows, : value.shape[1]] = value
     added: dict[str, Any] = {}
     for name, values in drawn.items():
@@ -74,5 +81,7 @@ def _with_stimuli(
             added |= {f"{name}_{i + 1}": column for i, column in enumerate(values.T)}
         else:
             first = values[:, 0]
-            added[name] = first.astype(int) + (item and name == mind.infer) if sites[name].values else first
+            added[name] = (
+                first.astype(int) + (item and name == mind.infer) if sites[name].values else first
+            )
     return trials.assign(**added)

@@ -23,7 +23,9 @@ class View(NamedTuple):
 def named(name: str, values: np.ndarray) -> np.ndarray:
     """Series labels such as "difficulty 2": [trial]."""
     distinct, index = np.unique(values, return_inverse=True)
-    return np.array([f"{name} {v:g}" if isinstance(v, float) else f"{name} {v}" for v in distinct])[index]
+    return np.array([f"{name} {v:g}" if isinstance(v, float) else f"{name} {v}" for v in distinct])[
+        index
+    ]
 
 
 def default_views(model: "Observer", displays: Displays, conditions: list[str]) -> list[View]:

@@ -1,6 +1,6 @@
 """Visual search: is the target among these N items, and where?
 
-    target present → location → local presence → stimuli → measurements
+target present → location → local presence → stimuli → measurements
 """
 
 from dataclasses import replace
@@ -33,12 +33,14 @@ def visual_search(
     shared: bool = False,
     period: float | None = None,
 ) -> None:
-    """One trial. Each item is measured with precision J = 1/sigma², or J ~ Gamma(mean 1/sigma², tau)."""
+    """One trial. An item's precision J is 1/sigma², or gamma with that mean and scale tau."""
     present = numpyro.sample("target_present", dist.Bernoulli(prior))
     location = numpyro.sample("location", dist.Categorical(jnp.ones(set_size) / set_size))
     if spread is not None:
         shape = () if shared else (set_size,)
-        distractor = numpyro.sample("distractors", _distractors(distractor, spread, period).expand(shape))
+        distractor = numpyro.sample(
+            "distractors", _distractors(distractor, spread, period).expand(shape)
+        )
     with numpyro.plate("items", set_size):
         here = numpyro.deterministic("local_presence", present * (jnp.arange(set_size) == location))
         stimulus = numpyro.deterministic("stimulus", jnp.where(here, target, distractor))

@@ -12,8 +12,8 @@ from .noises import width_of
 from .program import Arguments, Program, Site, Trace, ancestors, elementary, placeholder
 from .quantiles import from_normal
 
-Values = Mapping[str, Array]
-"""Values of sites, by name."""
+Values = Mapping[str, Any]
+"""Values of sites by name, as NumPy or JAX arrays."""
 
 
 @dataclass(frozen=True)

@@ -23,10 +23,20 @@ app = typer.Typer(
 )
 
 Model = Annotated[str, typer.Argument(help="A model of the zoo, or path/to/file.py:name.")]
-File = Annotated[Path, typer.Argument(help="A table with one row per trial.", exists=True, dir_okay=False)]
+File = Annotated[
+    Path, typer.Argument(help="A table with one row per trial.", exists=True, dir_okay=False)
+]
 Out = Annotated[Path, typer.Option(help="The folder for the results.", file_okay=False)]
-Sets = Annotated[list[str], typer.Option("--set", metavar="NAME=VALUE", default_factory=list, show_default=False,
-                                         help="A setting, or a parameter's value. Repeatable.")]  # fmt: skip
+Sets = Annotated[
+    list[str],
+    typer.Option(
+        "--set",
+        metavar="NAME=VALUE",
+        default_factory=list,
+        show_default=False,
+        help="A setting, or a parameter's value. Repeatable.",
+    ),
+]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.", min=0)]
 Report = Annotated[bool, typer.Option(help="Write report.html.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace results already there.")]
@@ -46,7 +56,16 @@ def demo(
     example = data.example(model)
     typer.echo(f"Fitting simulated data: {example.about}.")
     observer = models.ZOO[model](**example.settings)
-    _fit(observer, example.trials, out, report, overwrite, example.truth, formulas=example.formulas, seed=seed)
+    _fit(
+        observer,
+        example.trials,
+        out,
+        report,
+        overwrite,
+        example.truth,
+        formulas=example.formulas,
+        seed=seed,
+    )
 
 
 @app.command()
@@ -55,10 +74,23 @@ def fit(
     file: File,
     out: Out,
     sets: Sets,
-    formula: Annotated[list[str], typer.Option(default_factory=list, show_default=False,
-        help='Such as "sigma ~ 0 + C(set_size)". Repeatable.')],  # fmt: skip
-    prior: Annotated[list[str], typer.Option(default_factory=list, show_default=False,
-        metavar="NAME=PRIOR", help='Such as "sigma=LogNormal(1, 0.5)". Repeatable.')],  # fmt: skip
+    formula: Annotated[
+        list[str],
+        typer.Option(
+            default_factory=list,
+            show_default=False,
+            help='Such as "sigma ~ 0 + C(set_size)". Repeatable.',
+        ),
+    ],
+    prior: Annotated[
+        list[str],
+        typer.Option(
+            default_factory=list,
+            show_default=False,
+            metavar="NAME=PRIOR",
+            help='Such as "sigma=LogNormal(1, 0.5)". Repeatable.',
+        ),
+    ],
     seed: Seed = 0,
     max_draws: Annotated[int, typer.Option(help="The cap on draws per chain.", min=20)] = 5000,
     report: Report = True,
@@ -124,8 +156,12 @@ def predict(model: Model, file: File, sets: Sets) -> None:
 def simulate(
     model: Model,
     sets: Sets,
-    file: Annotated[Path | None, typer.Argument(help="Trials to respond to.", exists=True, dir_okay=False)] = None,
-    trials: Annotated[int, typer.Option(help="How many, without a file.", min=1, max=2_000_000)] = 500,
+    file: Annotated[
+        Path | None, typer.Argument(help="Trials to respond to.", exists=True, dir_okay=False)
+    ] = None,
+    trials: Annotated[
+        int, typer.Option(help="How many, without a file.", min=1, max=2_000_000)
+    ] = 500,
     set_size: Annotated[str, typer.Option(help="Set sizes to mix, such as 2,4,8.")] = "",
     seed: Seed = 0,
 ) -> None:
@@ -155,10 +191,19 @@ def list_models(model: Annotated[str, typer.Argument(help="Only this one.")] = "
 
 @app.command()
 def query(
-    network: Annotated[str, typer.Argument(help="A network of the zoo, a TOML or JSON file, or file.py:name.")],
+    network: Annotated[
+        str, typer.Argument(help="A network of the zoo, a TOML or JSON file, or file.py:name.")
+    ],
     node: Annotated[str, typer.Argument(help="The node to ask about.")],
-    given: Annotated[list[str], typer.Option(metavar="NODE=VALUE", default_factory=list, show_default=False,
-        help="Evidence. Repeatable.")],  # fmt: skip
+    given: Annotated[
+        list[str],
+        typer.Option(
+            metavar="NODE=VALUE",
+            default_factory=list,
+            show_default=False,
+            help="Evidence. Repeatable.",
+        ),
+    ],
     sets: Sets,
 ) -> None:
     """Print the exact posterior over one node of a discrete network, as CSV."""

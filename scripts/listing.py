@@ -12,7 +12,9 @@ from . import options
 
 def zoo() -> str:
     networks = [f"  {name}: {_first_line(program)}" for name, program in models.NETWORKS.items()]
-    shared = textwrap.fill(", ".join(options.OBSERVER_OPTIONS), 96, initial_indent="  ", subsequent_indent="  ")
+    shared = textwrap.fill(
+        ", ".join(options.OBSERVER_OPTIONS), 96, initial_indent="  ", subsequent_indent="  "
+    )
     return "\n\n".join(
         [
             *map(describe, models.ZOO),

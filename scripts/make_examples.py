@@ -29,9 +29,13 @@ def parameters(example: data.Example, trials: pd.DataFrame) -> dict[str, np.ndar
     for label, value in example.truth.items():
         if match := re.fullmatch(r"(\w+)\[(\w+)=(.*)\]", label):
             name, column, condition = match.groups()
-            where = trials.filter(regex=rf"^{column}(_\d+)?$").astype(str).squeeze(axis=1) == condition
+            where = (
+                trials.filter(regex=rf"^{column}(_\d+)?$").astype(str).squeeze(axis=1) == condition
+            )
             if column == "item":
-                where = np.arange(trials.filter(like="stimulus_").shape[1])[None] + 1 == int(condition)
+                where = np.arange(trials.filter(like="stimulus_").shape[1])[None] + 1 == int(
+                    condition
+                )
             found[name] = np.where(where, value, found.get(name, np.nan))
         else:
             found[label] = value

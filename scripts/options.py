@@ -51,7 +51,9 @@ def model_and_values(name: str, texts: list[str]) -> tuple[models.Observer, dict
     given = values("--set", texts)
     own = _own_model(name) if ":" in name else None
     if own is None and name not in models.ZOO:
-        raise ValueError(f"There is no model '{name}'. {suggest(name, models.ZOO)} Or give FILE.py:NAME.")
+        raise ValueError(
+            f"There is no model '{name}'. {suggest(name, models.ZOO)} Or give FILE.py:NAME."
+        )
     maker = models.ZOO[name] if own is None else type(own)
     names = set(OBSERVER_OPTIONS)
     if maker is not models.Observer:
@@ -64,7 +66,9 @@ def model_and_values(name: str, texts: list[str]) -> tuple[models.Observer, dict
     model = maker(**settings) if own is None else own.with_settings(**settings)
     for key in given.keys() - model.parameters.keys():
         known = [*model.parameters, *sorted(names)]
-        raise ValueError(f"--set {key}: {name} has no such setting or parameter. {suggest(key, known)}")
+        raise ValueError(
+            f"--set {key}: {name} has no such setting or parameter. {suggest(key, known)}"
+        )
     for key in (key for key, one in given.items() if type(one) not in (int, float)):
         raise ValueError(f"--set {key} takes one number, with a decimal point, not {given[key]!r}.")
     return model, given
@@ -89,7 +93,9 @@ def _from_file(reference: str) -> Any:
 
 def _own_model(reference: str) -> models.Observer:
     if not isinstance(model := _from_file(reference), models.Observer):
-        raise ValueError(f"{reference} is not an Observer. Wrap the program: models.Observer(program, …).")
+        raise ValueError(
+            f"{reference} is not an Observer. Wrap the program: models.Observer(program, …)."
+        )
     return model
 
 
@@ -101,7 +107,9 @@ def is_network(name: str) -> bool:
 
 def network(name: str) -> Any:
     if not is_network(name):
-        raise ValueError(f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file.")
+        raise ValueError(
+            f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file."
+        )
     if name.endswith((".toml", ".json")):
         return models.Network.read(name)
     return models.NETWORKS.get(name) or _from_file(name)

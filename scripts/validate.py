@@ -30,8 +30,9 @@ def quiet_fit(model: models.Observer, trials: pd.DataFrame, *formulas: str, **op
     return fitting.Fits(fitting.fit_each(model, trials, formulas, progress=False, **options))
 
 
-def divergences(fits: Any) -> int:
-    return sum(int(fit.idata["sample_stats"]["diverging"].sum()) for fit in fits.values())
+def report(name: str, fits: Any) -> None:
+    converged = sum(fit.converged for fit in fits.values())
+    print(f"{name}: {converged} of {len(fits)} converged without divergences", flush=True)
 
 
 def mihali_gaps(folder: Path, task: str) -> pd.DataFrame:
@@ -41,10 +42,16 @@ def mihali_gaps(folder: Path, task: str) -> pd.DataFrame:
     trials = read(folder, name).merge(theirs, on=keys)
     precision = sum((trials.set_size == n) * trials[f"jbar_{n}"] for n in (2, 3, 4, 6)) * DOUBLED
     locate = task == "localization"
-    model = models.VisualSearch(**UNIFORM, precision="variable", report="location" if locate else "presence")
+    model = models.VisualSearch(
+        **UNIFORM, precision="variable", report="location" if locate else "presence"
+    )
     beliefs = {} if locate else {"prior": trials.p_present}
-    chances = model.response_probability(trials, sigma=precision**-0.5, tau=trials.tau * DOUBLED, **beliefs)
-    chance = np.clip(chances[np.arange(len(trials)), trials.response - locate], 1 / 1200, 1 - 1 / 1200)
+    chances = model.response_probability(
+        trials, sigma=precision**-0.5, tau=trials.tau * DOUBLED, **beliefs
+    )
+    chance = np.clip(
+        chances[np.arange(len(trials)), trials.response - locate], 1 / 1200, 1 - 1 / 1200
+    )
     # The variance that a 1,200-sample simulation adds to each trial's log probability.
     trials = trials.assign(ours=-np.log(chance), variance=(1 - chance) / (1200 * chance))
     ours = trials.groupby(keys)[["ours", "variance"]].sum()
@@ -77,10 +84,14 @@ def mazyar2013(folder: Path) -> pd.DataFrame:
     tables = []
     for precision, code in (("equal", "EPO"), ("variable", "VPO")):
         fits = mazyar_fits(folder, precision)
-        print(f"{code}: {sum(f.converged for f in fits.values())} of {len(fits)} converged, {divergences(fits)} divergences")
+        report(code, fits)
         median = fits.summary()["median"].unstack(sort=False)
         ours = {f"J_{n}": median[f"sigma[set_size={n}]"] ** -2 / DOUBLED for n in (1, 2, 4, 8)}
-        ours |= {"tau": median.get("tau", np.nan) / DOUBLED, "p_present": median.prior, "lapse": median.lapse}
+        ours |= {
+            "tau": median.get("tau", np.nan) / DOUBLED,
+            "p_present": median.prior,
+            "lapse": median.lapse,
+        }
         theirs = published[published.model == code].set_index(["model", "parameter"])
         summary = pd.DataFrame(ours).agg(["mean", "sem"]).T.add_prefix("our ")
         tables.append(theirs.add_prefix("published ").join(summary, on="parameter"))
@@ -115,7 +126,12 @@ def acerbi2018(folder: Path, subjects: tuple[str, ...] = ("s01", "s02", "s03")) 
     model = models.Observer(
         unity,
         infer="common",
-        priors={"sigma_visual": noise, "sigma_vestibular": noise, "criterion": dist.Uniform(0.25, 180), "lapse": dist.Uniform(0.005, 0.5)},
+        priors={
+            "sigma_visual": noise,
+            "sigma_vestibular": noise,
+            "criterion": dist.Uniform(0.25, 180),
+            "lapse": dist.Uniform(0.005, 0.5),
+        },
         stimulus=("stimulus_visual", "stimulus_vestibular"),
         measurement=("visual", "vestibular"),
         rule=lambda visual, vestibular, criterion: criterion - jnp.abs(visual - vestibular),
@@ -127,17 +143,25 @@ def acerbi2018(folder: Path, subjects: tuple[str, ...] = ("s01", "s02", "s03")) 
         theirs = authors[authors.subject == subject].set_index("parameter")
         best = theirs.mle.to_dict()
         visual = np.array([best.pop(f"sigma_visual_{level}") for level in (1, 2, 3)])
-        chances = model.response_probability(trials, sigma_visual=visual[trials.visual_noise_level.astype(int) - 1], **best)
+        chances = model.response_probability(
+            trials, sigma_visual=visual[trials.visual_noise_level.astype(int) - 1], **best
+        )
         log_likelihood = np.log(chances[np.arange(len(trials)), trials.response]).sum()
-        fit = fitting.fit(model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], progress=False)
-        ours = fit.summary().rename(lambda label: label.replace("[visual_noise_level=", "_").strip("]"))
+        fit = fitting.fit(
+            model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], progress=False
+        )
+        ours = fit.summary().rename(
+            lambda label: label.replace("[visual_noise_level=", "_").strip("]")
+        )
         tables[subject] = beside(theirs, ours, log_likelihood)
     return pd.concat(tables)
 
 
 def acerbi2012(folder: Path) -> pd.DataFrame:
     names = {"weber_sensory": "sigma", "weber_motor": "motor_noise"}
-    theirs = read(folder, "acerbi2012_timing", "authors_fits.csv").set_index("parameter").rename(names)
+    theirs = (
+        read(folder, "acerbi2012_timing", "authors_fits.csv").set_index("parameter").rename(names)
+    )
     trials = read(folder, "acerbi2012_timing").query("subject == 's12'")
     # The authors' bins start at multiples of 20 ms; each response moves to its bin's centre.
     trials = trials.assign(response=(np.floor(trials.response / 0.02) + 0.5) * 0.02)
@@ -148,7 +172,13 @@ def acerbi2012(folder: Path) -> pd.DataFrame:
         rule=lambda estimate, motor_noise: estimate / (1 + motor_noise**2),
         response_range=(0, 2),
         response_step=0.02,
-        priors={"sigma": fraction, "motor_noise": fraction, "prior_mean": dist.Uniform(0.3, 1.95), "prior_sd": dist.Uniform(0.0375, 0.75), "lapse": dist.Uniform(0.01, 0.2)},
+        priors={
+            "sigma": fraction,
+            "motor_noise": fraction,
+            "prior_mean": dist.Uniform(0.3, 1.95),
+            "prior_sd": dist.Uniform(0.0375, 0.75),
+            "lapse": dist.Uniform(0.01, 0.2),
+        },
     )
     density = model.response_density(trials, trials[["response"]], **theirs.mle)
     fit = fitting.fit(model, trials, progress=False)
@@ -172,8 +202,12 @@ def task_b_log_posterior(trials: pd.DataFrame) -> Callable[[np.ndarray], float]:
     def log_posterior(theta: np.ndarray) -> float:
         sigma, (prior, lapse) = np.exp(theta[:6]), special.expit(theta[6:])
         narrow, broad = sigma**2 + 3**2, sigma**2 + 12**2
-        reach = np.sqrt(np.maximum(np.log(broad / narrow) - 2 * theta[6], 0) / (1 / narrow - 1 / broad))[level]
-        inside = special.ndtr((reach - stimulus) / sigma[level]) - special.ndtr((-reach - stimulus) / sigma[level])
+        reach = np.sqrt(
+            np.maximum(np.log(broad / narrow) - 2 * theta[6], 0) / (1 / narrow - 1 / broad)
+        )[level]
+        inside = special.ndtr((reach - stimulus) / sigma[level]) - special.ndtr(
+            (-reach - stimulus) / sigma[level]
+        )
         total = np.log(lapse / 2 + (1 - lapse) * np.where(wide, 1 - inside, inside)).sum()
         total += 4 * np.log(prior * (1 - prior)) + np.log(lapse) + 10 * np.log1p(-lapse)
         return total - np.sum((theta[:6] - centre) ** 2) / (2 * 1.5**2)
@@ -183,15 +217,24 @@ def task_b_log_posterior(trials: pd.DataFrame) -> Callable[[np.ndarray], float]:
 
 def best_of_many_starts(log_posterior: Callable[[np.ndarray], float], starts: int = 60) -> float:
     rng = np.random.default_rng(0)
-    points = rng.normal([1, 1.2, 1.5, 2, 2.5, 3, 0, -2.5], [0.6] * 3 + [1] * 3 + [0.3, 1], (starts, 8))
+    points = rng.normal(
+        [1, 1.2, 1.5, 2, 2.5, 3, 0, -2.5], [0.6] * 3 + [1] * 3 + [0.3, 1], (starts, 8)
+    )
     limits = [(-3, 8)] * 6 + [(-3, 3), (-9, 2)]
-    return -min(optimize.minimize(lambda t: -log_posterior(t), p, bounds=limits).fun for p in points)
+    return -min(
+        optimize.minimize(lambda t: -log_posterior(t), p, bounds=limits).fun for p in points
+    )
 
 
 def best_draw(fit: Any, log_posterior: Callable[[np.ndarray], float]) -> float:
     posterior = fit.idata["posterior"]
     rates = [special.logit(posterior[name].to_numpy().ravel()) for name in ("prior", "lapse")]
-    return max(map(log_posterior, np.column_stack([np.log(posterior["sigma"].to_numpy()).reshape(-1, 6), *rates])))
+    return max(
+        map(
+            log_posterior,
+            np.column_stack([np.log(posterior["sigma"].to_numpy()).reshape(-1, 6), *rates]),
+        )
+    )
 
 
 def adler_modes(folder: Path) -> pd.DataFrame:
@@ -201,8 +244,13 @@ def adler_modes(folder: Path) -> pd.DataFrame:
         log_posterior = task_b_log_posterior(trials)
         best = best_of_many_starts(log_posterior)
         fits = [quiet_fit(model, trials, BY_DIFFICULTY, seed=seed)[subject] for seed in range(3)]
-        rows[subject] = {f"seed {seed}": best - best_draw(fit, log_posterior) for seed, fit in enumerate(fits)}
-        rows[subject] |= {"modes": fits[0].notes.modes, "converged": sum(fit.converged for fit in fits)}
+        rows[subject] = {
+            f"seed {seed}": best - best_draw(fit, log_posterior) for seed, fit in enumerate(fits)
+        }
+        rows[subject] |= {
+            "modes": fits[0].notes.modes,
+            "converged": sum(fit.converged for fit in fits),
+        }
     return pd.DataFrame(rows).T
 
 
@@ -211,13 +259,20 @@ def adler2018(folder: Path) -> pd.DataFrame:
     for task, classes in ADLER_TASKS.items():
         for ratings in (0, 4):
             model = models.Classification(**classes, confidence=ratings)
-            fits = found[task, ratings] = quiet_fit(model, adler_trials(folder, task), BY_DIFFICULTY)
-            converged = sum(fit.converged for fit in fits.values())
-            print(f"Task {task}, {ratings} ratings: {converged} of {len(fits)} converged, {divergences(fits)} divergences")
+            fits = found[task, ratings] = quiet_fit(
+                model, adler_trials(folder, task), BY_DIFFICULTY
+            )
+            report(f"Task {task}, {ratings} ratings", fits)
     ours = found["A", 0].summary()["median"].unstack(sort=False).filter(like="sigma").to_numpy()
-    theirs = read(folder, "adler2018_expt1", "authors_sigmas.csv").pivot(index="subject", columns="difficulty", values="sigma")
+    theirs = read(folder, "adler2018_expt1", "authors_sigmas.csv").pivot(
+        index="subject", columns="difficulty", values="sigma"
+    )
     agreement = [stats.spearmanr(ours[:, i], theirs.iloc[:, i]).statistic for i in range(6)]
-    table = {"their median": theirs.median(), "our median": np.median(ours, 0), "rank correlation": agreement}
+    table = {
+        "their median": theirs.median(),
+        "our median": np.median(ours, 0),
+        "rank correlation": agreement,
+    }
     return pd.DataFrame(table)
 
 
@@ -228,9 +283,15 @@ def dobs2017(folder: Path) -> pd.DataFrame:
     cues = {"stimulus_1": form, "stimulus_2": trials.stimulus_motion, "cue_2": "motion"}
     trials = trials.assign(**cues, cue_1=np.where(trials.aged, "aged form", "form"))
     fits = quiet_fit(models.CueCombination(report="choice"), trials, "sigma ~ 0 + C(cue)")
-    print(f"{sum(fit.converged for fit in fits.values())} of {len(fits)} converged")
+    report("Dobs", fits)
     ours = fits.summary()["median"].unstack(sort=False).quantile([0.25, 0.5, 0.75]).T
-    published = {"sigma[cue=form]": 0.17, "sigma[cue=aged form]": 0.24, "sigma[cue=motion]": 0.28, "boundary": 0.51, "lapse": 0.04}
+    published = {
+        "sigma[cue=form]": 0.17,
+        "sigma[cue=aged form]": 0.24,
+        "sigma[cue=motion]": 0.28,
+        "boundary": 0.51,
+        "lapse": 0.04,
+    }
     ours.columns = ["our lower quartile", "our median", "our upper quartile"]
     return pd.Series(published).to_frame("published median").join(ours)
 
@@ -241,4 +302,4 @@ if __name__ == "__main__":
     for study in STUDIES:
         if study.__name__ in sys.argv[2:] or not sys.argv[2:]:
             print(f"\n## {study.__name__}\n", flush=True)
-            print(study(Path(sys.argv[1])).to_string(float_format="{:.3g}".format), flush=True)  # type: ignore[operator]
+            print(study(Path(sys.argv[1])).to_string(float_format="{:.3g}".format), flush=True)

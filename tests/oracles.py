@@ -34,7 +34,9 @@ def gaussian_search(stimuli, sigma, prior, target=0.0, distractor=10.0):
     threshold = np.log(len(stimuli) * (1 - prior) / prior)
     means = (target - distractor) * (stimuli - (target + distractor) / 2) / sigma**2 - threshold
     sds = abs(target - distractor) / sigma
-    cdfs = [lambda u, m=m, s=s: stats.norm.cdf(np.log(u), m, s) for m, s in zip(means, sds, strict=True)]
+    cdfs = [
+        lambda u, m=m, s=s: stats.norm.cdf(np.log(u), m, s) for m, s in zip(means, sds, strict=True)
+    ]
     return 1 - sum_below_one(cdfs)
 
 
@@ -56,7 +58,7 @@ def uniform_search(stimuli, sigma, prior, period=180):
 
 
 def variable_precision_ratios(stimuli, sigma, tau, rng, samples, period=180):
-    """Simulated local log likelihood ratios, [sample, item]: uniform distractors, or 10 on a line."""
+    """Local log likelihood ratios, [sample, item]: uniform distractors, or 10 on a line."""
     precision = rng.gamma(sigma**-2.0 / tau, tau, (samples, len(stimuli))) + 1e-26
     if period is None:
         return -10 * (rng.normal(stimuli, precision**-0.5) - 5) * precision

@@ -16,6 +16,7 @@ from . import roots
 from .route import Route, Setup, between, blockwise, pytree, static
 
 _NODES = (64, 160, 400, 1000, 2500)
+_MOST_DENSE = 32
 _ROOTS = (2, 6, 12, 24, 48)
 
 
@@ -60,24 +61,27 @@ class Crossings(Route):
             high = low + period
         regions = blockwise(self._regions, (cells, low, high), 64 * _NODES[setup.level])
 
-        def mass(region: roots.Positive, centre: Array, width: Array, low: Array) -> Array:
-            def cdf(x: Array) -> Array:
-                if period is None:
-                    return noises.cdf(x - centre, width, None)
-                below = noises.cdf(jnp.append(x, low) - centre, width, period)
-                return below[:-1] - below[-1]
+        def per_item(table: Array) -> Array:
+            """[cell, ...] as [..., item]. A product, unlike a gather, lets XLA vectorize."""
+            if count > _MOST_DENSE:
+                return jnp.moveaxis(table[self.cell], 0, -1)
+            return jnp.tensordot(table, 1.0 * (jnp.arange(count)[:, None] == self.cell), (0, 0))
 
-            return jax.vmap(lambda one: one.mass(cdf))(region)
+        def cdf(x: Array) -> Array:
+            start = 0 if period is None else noises.cdf(per_item(low) - centre, width, period)
+            return noises.cdf(x - centre, width, period) - start
 
-        regions = jax.tree.map(lambda a: a[self.cell], regions)
-        above = jax.vmap(mass)(regions, centre, width, low[self.cell])
+        regions = jax.tree.map(lambda a: per_item(a.astype(float)), regions)
+        above = jax.vmap(lambda region: region.mass(cdf))(regions).T
         if setup.mind.report != "choice":
             return above
+        if self.items.shape[1] == 1:
+            return between(1 - above)
         return between(jnp.where(self.items[..., None] < 0, 1, 1 - above[self.items]).prod(1))
 
     def _regions(self, cell: tuple[Values, Array, Array]) -> roots.Positive:
         setup, (arguments, low, high) = self.setup, cell
-        arguments = {**arguments, "set_size": 1}  # type: ignore[dict-item]
+        arguments = {**arguments, "set_size": 1}
         thresholds = setup.mind.thresholds(arguments)
         margins = jax.jit(lambda x: roots.margins(setup.variable_at(arguments, x), thresholds))
         nodes = low + (high - low) * np.linspace(0, 1, _NODES[setup.level])

@@ -1,4 +1,4 @@
-"""A continuous estimate from one measurement: p(r | s) = ∫ Normal(r; ŝ(x), motor noise) p(x | s) dx.
+"""An estimate from one measurement: p(r | s) = ∫ Normal(r; ŝ(x), motor noise) p(x | s) dx.
 
 The estimate ŝ(x) is tabulated once for each set of arguments. The integral is a sum over evenly
 spaced z = (x − s) / sigma, each node widened into a Gaussian so that no motor noise is too small.
@@ -10,13 +10,21 @@ import numpy as np
 from jax import Array
 
 from ..design import Design, Levels, look_up
-from ..noises import REACH
+from ..program import Arguments
 from ..world import Values
-from .interpolation import cubic_weights
+from .interpolation import Bucket, cubic_weights, probes_for
 from .route import Mixture, Route, Setup, blockwise, pytree, static
 
-_TABLE = (40, 96, 256, 640, 1600)
-_NODES = (27, 53, 131, 327, 801)
+_TABLE = (32, 80, 256, 640, 1600)
+_NODES = (17, 35, 101, 251, 601)
+_PROBES = (16, 32, 128, 256, 512)
+_REACH = 5.0
+_BLUR = 0.7
+
+
+def _change(values: Array) -> Array:
+    """From one node to the next."""
+    return jnp.asarray(jnp.gradient(values, axis=1))
 
 
 @pytree
@@ -24,51 +32,62 @@ class Estimates(Route):
     name = "quadrature over the measurement"
 
     setup: Setup = static()
-    stimuli: Values
-    cell: Array
     index: Values
+    """[cell]"""
+    probes: Array
+    """[cell, probe]"""
+    trials: Bucket
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
         first, cell = design.cells()
         index = {name: design.per_item(where)[first] for name, where in design.index.items()}
-        return cls(setup, design.stimuli, cell, index)  # type: ignore[arg-type]
+        stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
+        probes, rows, weights = probes_for(stimulus, cell, _PROBES[setup.level], focused=False)
+        rows = rows + cell[:, None] * probes.shape[1]
+        return cls(setup, index, probes, Bucket.of(rows[:, None], weights[:, None], design.shown))  # type: ignore[arg-type]
 
     def __call__(self, levels: Levels) -> Mixture:
-        setup, count = self.setup, _TABLE[self.setup.level]
-        cells = look_up(levels, self.index)
-        own = {name: values[self.cell] for name, values in cells.items()}
-        centre, width = jax.vmap(lambda a, s: setup.world.noise({**a, "set_size": 1}, s))(
-            own, self.stimuli
+        z = np.linspace(-_REACH, _REACH, _NODES[self.setup.level])
+        cells = look_up(levels, self.index), self.probes
+        found = blockwise(
+            lambda cell: self._cell(cell[0], cell[1], z), cells, 256 * _TABLE[self.setup.level]
         )
-        z = np.linspace(-REACH, REACH, _NODES[setup.level])
-        blur = 0.7 * (z[1] - z[0])
-        x = centre + width * np.sqrt(1 - blur**2) * z
+        found = tuple(jnp.moveaxis(a.reshape(-1, *a.shape[2:]), 0, -1) for a in found)
 
+        def mixture(estimate: Array, sd: Array, lead: Array, softness: Array) -> Mixture:
+            weight = jnp.broadcast_to(jax.nn.softmax(-(z**2) / 2)[:, None, None], sd.shape)
+            if sd.shape[-2] > 1:
+                # Where the highest mode changes, a node's mass is shared out, to stay smooth.
+                weight *= jax.nn.softmax(lead / (jnp.abs(softness) + 1e-6), axis=-2)
+            return Mixture(*(a.reshape(-1, a.shape[-1]).T for a in (weight, estimate, jnp.abs(sd))))
+
+        return self.trials.map(mixture, found, (0.0,) * 4)
+
+    def _cell(self, values: Values, probes: Array, z: np.ndarray) -> tuple[Array, ...]:
+        """For each probe, node and candidate: estimate, kernel width, lead and its scale."""
+        setup, count, arguments = self.setup, _TABLE[self.setup.level], {**values, "set_size": 1}
+        (name,) = setup.world.stimulus
+        centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s}))(probes)
+        shrink = np.sqrt(1 - (_BLUR * (z[1] - z[0])) ** 2)
         # The table is even in asinh(x / unit), to suit stimuli that span decades.
         unit = jax.lax.stop_gradient(jnp.abs(centre).mean() + width.mean())
-        t = jnp.arcsinh(x / unit)
-        ends, cell_count = jax.lax.stop_gradient(t), len(self.index["lapse"])
-        low = jax.ops.segment_min(ends[:, 0], self.cell, cell_count)[:, None]
-        step = (jax.ops.segment_max(ends[:, -1], self.cell, cell_count)[:, None] - low) / (count - 1)
-        table = blockwise(
-            self._tabulate, (cells, unit * jnp.sinh(low + step * np.arange(count))), 256 * count
-        )
-        start, weights = cubic_weights((t - low[self.cell]) / step[self.cell], count)
-        near = table[self.cell[:, None, None], start[..., None] + np.arange(4)]
-        estimate, height = jnp.einsum("tnk,tnkqc->qtnc", weights, near)
+        t = jnp.arcsinh((centre + width * shrink * z) / unit)
+        low, step = jax.lax.stop_gradient((t.min(), jnp.ptp(t) / (count - 1)))
+        table = self._tabulate(arguments, unit * jnp.sinh(low + step * np.arange(count)))
+        start, weights = cubic_weights((t - low) / step, count)
+        near = table[start[..., None] + np.arange(4)]
+        estimate, height = jnp.moveaxis(jnp.sum(weights[..., None, None] * near, axis=2), 2, 0)
 
-        # Where the highest mode changes, a node's mass is shared out, which keeps it smooth.
+        gap = _change(estimate) * _BLUR / shrink
+        sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
         lead = height - height.mean(-1, keepdims=True)
-        softness = 0.6 * jnp.abs(jnp.gradient(lead, axis=1)).sum(-1, keepdims=True) + 1e-6
-        weight = jax.nn.softmax(-(z**2) / 2)[:, None] * jax.nn.softmax(lead / softness)
-        motor = jax.vmap(setup.motor_noise)(own, estimate)
-        sd = jnp.sqrt(motor**2 + (_slope(estimate) * 0.7) ** 2 / (1 - blur**2) + 1e-100)
-        return Mixture(*(a.reshape(len(a), -1) for a in (weight, estimate, sd)))
+        softness = 0.4 * jnp.sqrt(jnp.sum(_change(lead) ** 2, -1, keepdims=True) + 1e-12)
+        return estimate, sd, lead, softness
 
-    def _tabulate(self, cell: tuple[Values, Array]) -> Array:
+    def _tabulate(self, arguments: Arguments, nodes: Array) -> Array:
         """Candidate estimates and their log heights: [node, 2, candidate]."""
-        setup, arguments = self.setup, {**cell[0], "set_size": 1}
+        setup = self.setup
 
         def at(x: Array) -> Array:
             if setup.mind.rule is not None:
@@ -76,12 +95,4 @@ class Estimates(Route):
             seen = setup.world.unflatten(arguments, x[None])
             return jnp.stack(setup.mind.estimates(arguments, seen))
 
-        return jax.vmap(at)(cell[1])
-
-
-def _slope(estimate: Array) -> Array:
-    """The estimate's change from node to node, taken on the calmer side of any jump."""
-    change = jnp.diff(estimate, axis=1) ** 2 + 1e-100
-    left = jnp.concatenate([change[:, :1], change], axis=1)
-    right = jnp.concatenate([change, change[:, -1:]], axis=1)
-    return jnp.sqrt(2 / (1 / left + 1 / right))
+        return jax.vmap(at)(nodes)

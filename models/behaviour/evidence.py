@@ -30,7 +30,7 @@ class Histogram(NamedTuple):
     mass: Array
     """[stimulus, bin]"""
 
-    def below(self, thresholds: Array, blur: Array | None = None, xp: Any = jnp) -> Array:
+    def below(self, thresholds: Any, blur: Array | None = None, xp: Any = jnp) -> Array:
         """P(variable + Normal(0, blur) ≤ each threshold): [stimulus, threshold]."""
         low = xp.minimum(self.edges[:-1], self.edges[1:])[:, None]
         length = xp.abs(xp.diff(self.edges))[:, None] + 1e-12
@@ -53,8 +53,10 @@ def histogram(
         probes
     )
     low, high = noises.span(centre, width, setup.period)
-    even = np.linspace(0, 1, count + 1)
-    variable = jax.jit(jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known)))
+    even = jnp.linspace(0, 1, count + 1)
+    variable = jax.jit(
+        jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known))
+    )
 
     def adapt(y: Array, _: None) -> tuple[Array, None]:
         excess = variable(y) - focus
@@ -96,7 +98,9 @@ class GammaTable:
     """The site's mean under the reference parameters."""
 
     @classmethod
-    def build(cls, setup: Setup, reference: Values, probes: np.ndarray, scale: float) -> "GammaTable":
+    def build(
+        cls, setup: Setup, reference: Values, probes: np.ndarray, scale: float
+    ) -> "GammaTable":
         """`scale` is the size of a typical decision variable: 1 for a log likelihood ratio."""
         fineness = _FINENESS[setup.level]
         edges = scale * ladder(fineness)
@@ -167,7 +171,9 @@ def offset(setup: Setup, arguments: Arguments) -> Array:
 
 
 @partial(jit_once, static_argnums=0)
-def _tabulate(setup: Setup, reference: Values, probes: Array, nodes: Array) -> tuple[Histogram, Array]:
+def _tabulate(
+    setup: Setup, reference: Values, probes: Array, nodes: Array
+) -> tuple[Histogram, Array]:
     arguments = {**reference, "set_size": 1}
     zero, unit = offset(setup, arguments), _gamma(setup, arguments)[1]
 

@@ -4,81 +4,21 @@ Items that share their arguments form a cell. A cell is summarized at a few prob
 item is interpolated between probes with weights that the data fix.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import Design, Levels, distinct_rows, look_up
+from ..design import Design, Levels, look_up
 from ..world import Values
 from .evidence import MOST_PROBES, GammaTable, histogram
-from .interpolation import stimulus_stencil
+from .interpolation import Bucket, probes_for
 from .pooling import POOLINGS, Summary
-from .route import Route, Setup, between, blockwise, in_blocks, join, pytree, static
+from .route import Route, Setup, between, blockwise, join, pytree, static
 
 _PROBES = (20, 36, 64, 128, 256)
 _JITTERS = (9, 19, 41, 81, 161)
-_MOST_DENSE = 128
 _MOST_BUCKETS = 6
-
-
-@pytree
-class Bucket:
-    """Trials of similar set size, padded to one width. Trials come last, for vector arithmetic."""
-
-    start: int = static()
-    """The first probe that these trials use."""
-    rows: Array | None
-    """[item, neighbour, trial]: each item's probes; None if `weights` spans them all."""
-    weights: Array
-    """[item, probe or neighbour, trial]"""
-    padding: Array | None
-    """[item, trial]"""
-
-    @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, shown: np.ndarray) -> "Bucket":
-        """`rows` and `weights` are [trial, item, neighbour]."""
-        start, count = int(rows[shown].min()), np.ptp(rows[shown]) + 1
-        rows = np.where(shown[..., None], rows - start, 0)
-        rows, weights = (np.ascontiguousarray(np.moveaxis(a, 0, -1)) for a in (rows, weights))
-        padding: Any = None if shown.all() else (~shown.T).astype(weights.dtype)
-        if count > _MOST_DENSE:
-            return cls(start, rows, weights, padding)  # type: ignore[arg-type]
-        # With few probes a matrix product beats looking each item's neighbours up.
-        dense = np.zeros((len(rows), count, len(shown)), weights.dtype)
-        np.put_along_axis(dense, rows, weights, axis=1)
-        return cls(start, None, dense, padding)  # type: ignore[arg-type]
-
-    @property
-    def width(self) -> int:
-        return len(self.weights)
-
-    def map(self, pool: Any, summaries: Summary, neutral: tuple[float, ...]) -> Array:
-        """Pool each trial's items. Each part of `summaries` is [..., probe]."""
-
-        def block(stencil: Any) -> Array:
-            rows, weights, padding = stencil
-
-            def items(part: Array, fill: float) -> Array:
-                part = part.astype(weights.dtype)
-                if rows is None:
-                    used = part[..., self.start :][..., : weights.shape[1]]
-                    # One product per item: flattening items into trials stops XLA vectorizing.
-                    used = jnp.broadcast_to(used, (self.width, *used.shape))
-                    found = jnp.einsum("i...p,ipt->i...t", used, weights)
-                else:
-                    found = jnp.einsum("...int,int->i...t", part[..., self.start + rows], weights)
-                if padding is None:
-                    return found
-                return found + fill * jnp.expand_dims(padding, range(1, part.ndim))
-
-            return pool(*map(items, summaries, neutral)).astype(float)
-
-        numbers = self.width * sum(part[..., 0].size for part in summaries)
-        cost = numbers * (1 if self.rows is None else self.rows.shape[1])
-        return in_blocks(block, (self.rows, self.weights, self.padding), cost, axis=-1)
 
 
 @pytree
@@ -101,14 +41,14 @@ class Items(Route):
         first, cell = design.cells()
         index = {name: design.per_item(where)[first] for name, where in design.index.items()}
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
-        count, table = _PROBES[setup.level], None
+        count, table, focused = _PROBES[setup.level], None, setup.pooling is not None
         if setup.world.known:
-            shared, rows, weights = _probes(stimulus, 0 * cell, min(count, MOST_PROBES))
+            shared, rows, weights = probes_for(stimulus, 0 * cell, min(count, MOST_PROBES), focused)
             arguments = {name: reference[name][where[0]] for name, where in index.items()}
             table = GammaTable.build(setup, arguments, shared[0], setup.unit)
             probes = np.repeat(shared, len(first), axis=0)
         else:
-            probes, rows, weights = _probes(stimulus, cell, count)
+            probes, rows, weights = probes_for(stimulus, cell, count, focused)
 
         all_rows = np.zeros((*design.shown.shape, rows.shape[1]), int)
         # Single precision is far finer than the coarsest level, and twice as fast.
@@ -148,7 +88,7 @@ class Items(Route):
                 item = histogram(setup, arguments, cell[2], thresholds.mean() + shift)
             else:
                 item = self.table.histogram(arguments)
-            jittered = (thresholds[:, None] + z * (blur if noisy else 0)).ravel()
+            jittered = (thresholds[:, None] + z * cell[0].get("decision_noise", 0.0)).ravel()
             return (item.below(thresholds, blur),), pooling.summarize(item, jittered, set_size)
 
         def pool(*items: Array) -> Array:
@@ -172,18 +112,3 @@ class Items(Route):
                 for bucket, by_itself in zip(self.buckets, alone, strict=True)
             ]
         )
-
-
-def _probes(
-    stimulus: np.ndarray, cell: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Probe stimuli [cell, probe], and each item's neighbours among them with their weights."""
-    first, kind = distinct_rows([cell, stimulus])
-    rank = np.arange(len(first)) - np.searchsorted(cell[first], cell[first])
-    if rank.max() >= count:
-        probes, rows, weights = stimulus_stencil(stimulus, count)
-        return np.tile(probes, (cell.max() + 1, 1)), rows, weights
-    # Few enough distinct stimuli: each is its own probe.
-    probes = np.repeat(stimulus[first][rank == 0, None], rank.max() + 1, axis=1)
-    probes[cell[first], rank] = stimulus[first]
-    return probes, rank[kind, None], np.ones((len(kind), 1))

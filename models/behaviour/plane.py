@@ -13,7 +13,7 @@ from ..noises import REACH, normal_cdf
 from ..program import Arguments
 from ..world import Values, split
 from . import roots
-from .route import is_costly, example, Group, Route, Setup, between, join, pytree, static
+from .route import Group, Route, Setup, between, example, is_costly, join, pytree, static
 
 _LINES = (7, 16, 40, 100, 250)
 _NODES = (16, 24, 40, 64, 128)
@@ -67,7 +67,7 @@ class Plane(Route):
             )
             return jax.vmap(lambda region: region.mass(normal_cdf))(found)
 
-        above = weights / weights.sum() @ jax.vmap(line)(offsets)
+        above = weights / weights.sum() @ jax.vmap(line)(jnp.asarray(offsets))
         return between(1 - above) if mind.report == "choice" else above
 
 

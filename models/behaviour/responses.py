@@ -89,11 +89,11 @@ class Behaviour:
 
     route: Route
     columns: Levels
-    kind: Array
+    kind: np.ndarray
     """[trial]: which of the route's distinct trials each one is."""
-    lapse: Array
+    lapse: np.ndarray
     """[kind]: the index of its lapse rate."""
-    set_size: Array | None
+    set_size: np.ndarray | None
     """[kind]: the number of possible responses, when the response is an item."""
     span: tuple[float, float] = static()
     step: float = static()

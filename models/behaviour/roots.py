@@ -23,7 +23,8 @@ class Positive(NamedTuple):
 
     def mass(self, cdf: Callable[[Array], Array]) -> Array:
         """The set's probability under a distribution with this CDF."""
-        return self.first + jnp.sum(self.rises * (1 - cdf(self.roots)))
+        # Adding term by term keeps XLA from fusing the CDF into a scalar loop.
+        return sum(self.rises * (1 - cdf(self.roots)), self.first)
 
 
 def positive(f: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
@@ -69,9 +70,7 @@ def margins(variable: Array, thresholds: Array) -> Array:
     return variable - others.max(1)
 
 
-def regions(
-    margins_at: Callable[[Array], Array], nodes: Array, most: int
-) -> Positive:
+def regions(margins_at: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
     """The positive set of each margin: a `Positive` with a leading axis [margin]."""
     count = len(jax.eval_shape(margins_at, nodes[0]))
     return jax.vmap(lambda j: positive(lambda x: margins_at(x)[j], nodes, most))(jnp.arange(count))

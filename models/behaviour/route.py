@@ -63,7 +63,7 @@ class Setup:
         """Roughly how many numbers Step 2 makes for one display."""
         if self.mind.rule is not None and not self.mind.rule.arguments.keys() & set(DERIVED):
             return arguments["set_size"]
-        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))  # type: ignore[arg-type]
+        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))
         return arguments["set_size"] * self.mind.marginal.cost(arguments, fixed)
 
     def motor_noise(self, arguments: Arguments, estimate: Array) -> Array:
@@ -118,7 +118,7 @@ class Group:
     def split(cls, design: Design, extra: Callable[[Design], Any] = lambda _: ()) -> list["Group"]:
         sizes = np.unique(design.set_size)
         parts = [design.take(np.flatnonzero(design.set_size == size)) for size in sizes]
-        return [cls(int(p.set_size[0]), p.stimuli, p.index, extra(p)) for p in parts]  # type: ignore[arg-type]
+        return [cls(int(p.set_size[0]), p.stimuli, p.index, extra(p)) for p in parts]
 
     def map(self, trial: Callable[..., Any], levels: Levels, cost: int = 1) -> Any:
         """Apply `trial(arguments, stimuli, extra)` to each trial."""

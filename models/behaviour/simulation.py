@@ -20,7 +20,9 @@ def draw_sites(
 ) -> dict[str, np.ndarray]:
     """Run the whole program for trials of one set size, with `design.stimuli` held as given."""
     sites = [site for site in world.program.sites(example(design)).values() if site.family]
-    (group,) = Group.split(design, lambda _: split(rng.normal(size=(len(design), size(sites))), sites))
+    (group,) = Group.split(
+        design, lambda _: split(rng.normal(size=(len(design), size(sites))), sites)
+    )
     return jax.device_get(_draw_sites(world, group, levels))
 
 

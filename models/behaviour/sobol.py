@@ -13,7 +13,7 @@ from ..noises import normal_cdf
 from ..program import Arguments
 from ..world import Values, size, split
 from . import roots
-from .route import is_costly, Group, Mixture, Route, Setup, between, example, join, pytree, static
+from .route import Group, Mixture, Route, Setup, between, example, is_costly, join, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
 _BITS = 30
@@ -79,7 +79,7 @@ class Sobol(Route):
 
 
 def _spread(margin: Array) -> Array:
-    """The scale on which margins [point, margin] vary near zero; a long tail does not inflate it."""
+    """The scale on which margins [point, margin] vary near zero, whatever their tails."""
     variance = margin.var(0) + 1e-100
     typical = variance
     for _ in range(4):

@@ -42,10 +42,14 @@ class Probes(NamedTuple):
     other: Values
     """The same with other parameter values, and each argument one number."""
     stimuli: Values
+    elsewhere: Values
+    """The stimuli of another display."""
     normals: Values
 
 
-def choose(setup: Setup, design: Design, levels: Levels, spread: Levels) -> tuple[type[Route], Setup]:
+def choose(
+    setup: Setup, design: Design, levels: Levels, spread: Levels
+) -> tuple[type[Route], Setup]:
     """The best route for these trials. `spread` has `PROBES` plausible values of each parameter."""
     arguments = example(design)
     set_size, sources = arguments["set_size"], setup.world.sources(arguments)
@@ -106,7 +110,7 @@ def choose(setup: Setup, design: Design, levels: Levels, spread: Levels) -> tupl
         if exact_noise or "shift" in holds:
             return Items, pooled
     if exact_noise and mind.report == "estimate":
-        return Estimates if single and setup.period is None else Sobol, setup
+        return Estimates if single and itemwise and setup.period is None else Sobol, setup
     if exact_noise and count <= 2 and not noisy:
         return Crossings if single else Plane, setup
     return Sobol, setup
@@ -124,8 +128,12 @@ def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Si
     normals = rng.normal(size=(PROBES, size(sources))) * np.resize([1, 1, 3, 10], (PROBES, 1))
     return Probes(
         {name: draw(name, index) for name, index in trials.index.items()},
-        {name: draw(name, rng.choice(index.ravel(), PROBES)) for name, index in design.index.items()},
+        {
+            name: draw(name, rng.choice(index.ravel(), PROBES))
+            for name, index in design.index.items()
+        },
         trials.stimuli,
+        {name: values[::-1] for name, values in trials.stimuli.items()},
         split(normals, sources),
     )
 
@@ -136,7 +144,7 @@ def _gap(a: Array, b: Array) -> Array:
 
 def with_integrals(setup: Setup, arguments: Arguments, probes: Probes) -> Setup:
     """Hand each latent that is not conjugate to quadrature, innermost first."""
-    mind, fixed = setup.mind, setup.mind.fixed(dict.fromkeys(setup.world.seen))  # type: ignore[arg-type]
+    mind, fixed = setup.mind, setup.mind.fixed(dict.fromkeys(setup.world.seen))
     latents = mind.marginal.latents(arguments, fixed)
     trying = tuple(site.name for site, method in latents if method in ("gaussian", "circular"))
     local = [site for site, _ in latents if site.shape]
@@ -148,7 +156,9 @@ def with_integrals(setup: Setup, arguments: Arguments, probes: Probes) -> Setup:
             f"The items of site '{local[0].name}' are not independent: one item's value affects"
             " another's measurement. Write what they share as a scalar site outside the plate."
         )
-    failed = [name for name, gap in zip(trying, moved.T, strict=True) if not np.all(gap < _TOLERANCE)]
+    failed = [
+        name for name, gap in zip(trying, moved.T, strict=True) if not np.all(gap < _TOLERANCE)
+    ]
     if not failed:
         return setup
     mind = mind.refined(nonconjugate=mind.marginal.nonconjugate | {failed[-1]})
@@ -185,14 +195,14 @@ def _conjugacy(
                 coordinates[site.name] = values[turn % len(values)]
             return mind.marginal.terms(arguments, fixed, coordinates)
 
-        before, after = jax.vmap(terms)(np.arange(2))
+        before, after = jax.vmap(terms)(jnp.arange(2))
         # Rounding error grows with the terms that cancel inside a conjugate integral.
         rounding = 1e-13 * jnp.abs(jnp.where(before > IMPOSSIBLE, before, 0)).sum()
-        results = jax.vmap(result)(np.eye(len(trying) + 1, len(trying), -1))
+        results = jax.vmap(result)(jnp.eye(len(trying) + 1, len(trying), -1))
         moved = jax.vmap(_gap, (0, None))(results[1:], results[0]) - rounding
         return moved, _gap(*jnp.where(chosen, 0.0, jnp.stack([before, after])))
 
-    return jax.vmap(one)(probes, np.arange(PROBES))
+    return jax.vmap(one)(probes, jnp.arange(PROBES))
 
 
 @partial(jit_once, static_argnums=(0, 1, 2))
@@ -217,13 +227,15 @@ def _gaps(
 
 
 def _linear_gap(setup: Setup, arguments: Arguments, probe: Probes, variable: Array) -> Array:
-    centre, width = setup.world.noise(arguments, probe.stimuli)
-    z = jnp.concatenate([probe.normals[name].ravel() for name in setup.world.measurement])
+    """Extrapolate from another display's stimuli, so that one line must serve them all."""
+    centre, width = setup.world.noise(arguments, probe.elsewhere)
+    seen = setup.world.sense(arguments, probe.stimuli, probe.normals)
+    z = (jnp.concatenate([seen[name].ravel() for name in setup.world.measurement]) - centre) / width
     points = centre + width * jnp.eye(len(centre) + 1, len(centre), -1)
     values = jax.vmap(lambda x: setup.variable_at(arguments, x))(points)
     slopes = values[1:] - values[0]
-    size = jnp.abs(slopes).sum() + 1e-3 * jnp.abs(variable) + 1e-9
-    gap = jnp.abs(values[0] + slopes @ z - variable) / (100 * size)
+    size = (jnp.abs(slopes).sum() + 1e-3 * jnp.abs(values[0]) + 1e-6) * (1 + jnp.abs(z).sum())
+    gap = jnp.abs(values[0] + slopes @ z - variable) / (10 * size)
     if setup.mind.report == "estimate":
         motor = setup.motor_noise(arguments, values)
         gap += jnp.ptp(motor) / (motor.max() + 1e-100)

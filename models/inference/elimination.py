@@ -57,13 +57,19 @@ def query(
     labels = {**values, **getattr(network, "values", {})}
     for name, value in given.items():
         if value not in labels[name] and value not in values[name]:
-            raise ValueError(f"Node '{name}' cannot be {value!r}. It is one of {list(labels[name])}.")
+            raise ValueError(
+                f"Node '{name}' cannot be {value!r}. It is one of {list(labels[name])}."
+            )
         among = list(labels[name] if value in labels[name] else values[name])
-        factors.append(Factor((name,), np.where(np.arange(len(among)) == among.index(value), 0, -np.inf)))
+        factors.append(
+            Factor((name,), np.where(np.arange(len(among)) == among.index(value), 0, -np.inf))
+        )
     log_joint = _eliminate(factors, node, {name: len(v) for name, v in values.items()})
     if not np.isfinite(log_joint).any():
         evidence = ", ".join(f"{name}={value}" for name, value in given.items())
-        raise ValueError(f"The evidence {evidence} is impossible in this network. Check it and the tables.")
+        raise ValueError(
+            f"The evidence {evidence} is impossible in this network. Check it and the tables."
+        )
     return list(labels[node]), np.exp(log_joint - logsumexp(log_joint))
 
 
@@ -78,8 +84,8 @@ def _factors(
     for name in random:
         if sites[name].shape or not (sites[name].values or (name in given and name != node)):
             raise ValueError(
-                f"Node '{name}' is not a single discrete value, so it cannot be enumerated. Give its"
-                " value, write it as separate Categorical nodes, or use an Observer."
+                f"Node '{name}' is not a single discrete value, so it cannot be enumerated. Give"
+                " its value, write it as separate Categorical nodes, or use an Observer."
             )
         values[name] = sites[name].values or (given[name],)
 
@@ -90,18 +96,27 @@ def _factors(
     sizes = {name: math.prod(len(values[n]) for n in scope) for name, scope in scopes.items()}
     if sum(sizes.values()) > _MOST_ROWS:
         widest = max(sizes, key=sizes.__getitem__)
-        raise ValueError(f"The tables have over {_MOST_ROWS:,} entries. Give '{widest}' fewer parents.")
+        raise ValueError(
+            f"The tables have over {_MOST_ROWS:,} entries. Give '{widest}' fewer parents."
+        )
 
     # One run of the program fills every table, each from its own block of rows.
     rows = {name: np.full(sum(sizes.values()), values[name][0]) for name in random}
     starts = dict(zip(scopes, itertools.accumulate(sizes.values(), initial=0), strict=False))
     for name, scope in scopes.items():
-        for n, column in zip(scope, np.meshgrid(*(values[n] for n in scope), indexing="ij"), strict=True):
+        for n, column in zip(
+            scope, np.meshgrid(*(values[n] for n in scope), indexing="ij"), strict=True
+        ):
             rows[n][starts[name] : starts[name] + sizes[name]] = column.ravel()
 
     def run(row: Mapping[str, Any]) -> dict[str, Any]:
-        trace = program.run(_NO_ARGUMENTS, lambda n, fn: row.get(n, None if fn is None else placeholder(fn)))
-        return {n: trace[n]["fn"].log_prob(row[n]) if n in row else jnp.asarray(trace[n]["value"]) for n in scopes}
+        trace = program.run(
+            _NO_ARGUMENTS, lambda n, fn: row.get(n, None if fn is None else placeholder(fn))
+        )
+        return {
+            n: trace[n]["fn"].log_prob(row[n]) if n in row else jnp.asarray(trace[n]["value"])
+            for n in scopes
+        }
 
     found, factors = jax.device_get(jit_once(jax.vmap(run))(rows)), []
     for name, scope in scopes.items():
@@ -114,7 +129,9 @@ def _factors(
             # NumPyro clamps a probability of 0 to the smallest float, which would make it possible.
             table = np.where(table < -708, -np.inf, table)
             if not np.allclose(np.exp(table).sum(scope.index(name)), 1, atol=1e-3):
-                raise ValueError(f"The probabilities of '{name}' must lie in 0 to 1 and add up to 1.")
+                raise ValueError(
+                    f"The probabilities of '{name}' must lie in 0 to 1 and add up to 1."
+                )
         factors.append(Factor(scope, table))
     return values, factors
 
@@ -123,7 +140,9 @@ def _eliminate(factors: list[Factor], keep: str, sizes: Mapping[str, int]) -> np
     """Sum out every node but one, always taking the one that makes the smallest table next."""
 
     def scope(node: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([node, *(n for f in factors if node in f.nodes for n in f.nodes)]))
+        return tuple(
+            dict.fromkeys([node, *(n for f in factors if node in f.nodes for n in f.nodes)])
+        )
 
     remaining = [name for name in sizes if name != keep]
     while remaining:
@@ -135,7 +154,9 @@ def _eliminate(factors: list[Factor], keep: str, sizes: Mapping[str, int]) -> np
                 f" {MOST_TERMS:,}. The network has too many loops for an exact answer."
             )
         joint = _product([f for f in factors if node in f.nodes], nodes)
-        factors = [f for f in factors if node not in f.nodes] + [Factor(nodes[1:], logsumexp(joint, 0))]
+        factors = [f for f in factors if node not in f.nodes] + [
+            Factor(nodes[1:], logsumexp(joint, 0))
+        ]
         remaining.remove(node)
     return _product(factors, (keep,))
 

@@ -67,4 +67,4 @@ def modes(
         peak = jax.lax.scan(newton, mean(marginal, site, arguments, told), length=_NEWTON_STEPS)[0]
         return peak, height(peak)
 
-    return jax.vmap(climb)(combinations)
+    return jax.vmap(climb)(jnp.asarray(combinations))

@@ -5,6 +5,7 @@ Both are scalars, or [item] for a latent in a plate, whose items are then integr
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -58,7 +59,7 @@ def quadrature(f: LogDensity, shape: tuple[int, ...], count: int, periodic: bool
     def zoom(nodes: Array, _: None) -> tuple[Array, None]:
         height = jax.lax.stop_gradient(jax.vmap(f)(nodes))
         matters = height >= height.max(0) - _SIGNIFICANT
-        gap = jnp.gradient(nodes, axis=0)
+        gap: Any = jnp.gradient(nodes, axis=0)
         if periodic:
             peak = jnp.take_along_axis(nodes, height.argmax(0)[None], 0)
             nodes = peak + (nodes - peak + 0.5) % 1 - 0.5

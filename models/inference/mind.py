@@ -101,7 +101,7 @@ class Mind:
         return jnp.sqrt(estimates.variance(self.marginal, self.infer, arguments, self.fixed(seen)))
 
     def variable(self, arguments: Arguments, seen: Values) -> Array:
-        """The decision variable: a scalar for a choice or an estimate, else one score a response."""
+        """The decision variable: one number for a choice or an estimate, else a score each."""
         if self.rule is None:
             if self.site(arguments).values is None:
                 return self.estimate(arguments, seen)

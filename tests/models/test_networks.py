@@ -20,14 +20,22 @@ def test_queries_on_random_networks_match_a_brute_force_table(seed):
         table = rng.dirichlet(np.ones(sizes[name]), [sizes[p] for p in parents])
         nodes[name] = {"parents": parents, "probabilities": table.tolist()}
     asked, *told = map(str, rng.permutation(list(names))[: 1 + seed % 4])
-    given, expected = {name: int(rng.integers(sizes[name])) for name in told}, np.zeros(sizes[asked])
+    given, expected = (
+        {name: int(rng.integers(sizes[name])) for name in told},
+        np.zeros(sizes[asked]),
+    )
     for values in itertools.product(*map(range, sizes.values())):
         state = dict(zip(names, values, strict=True))
         if all(state[name] == value for name, value in given.items()):
-            entries = (np.array(n["probabilities"])[(*(state[p] for p in n["parents"]), state[k])] for k, n in nodes.items())
+            entries = (
+                np.array(n["probabilities"])[(*(state[p] for p in n["parents"]), state[k])]
+                for k, n in nodes.items()
+            )
             expected[state[asked]] += np.prod(list(entries))
     shuffled = dict(reversed(nodes.items()))
-    np.testing.assert_allclose(models.posterior(shuffled, asked, given), expected / expected.sum(), atol=1e-12)
+    np.testing.assert_allclose(
+        models.posterior(shuffled, asked, given), expected / expected.sum(), atol=1e-12
+    )
 
 
 def test_a_common_cause_screens_its_effects_off():
@@ -61,9 +69,13 @@ def dice():
 
 
 def test_values_that_start_at_one_deterministic_nodes_and_continuous_evidence():
-    np.testing.assert_allclose(models.posterior(dice, "first", {"total": 5}), [0, 0.5, 0.5], atol=1e-12)
+    np.testing.assert_allclose(
+        models.posterior(dice, "first", {"total": 5}), [0, 0.5, 0.5], atol=1e-12
+    )
     expected = np.array([1, 2, 3, 2, 1]) * stats.norm.pdf(2.5, np.arange(2, 7))
-    np.testing.assert_allclose(models.posterior(dice, "total", {"heard": 2.5}), expected / expected.sum())
+    np.testing.assert_allclose(
+        models.posterior(dice, "total", {"heard": 2.5}), expected / expected.sum()
+    )
 
 
 @pytest.mark.parametrize(
@@ -73,10 +85,20 @@ def test_values_that_start_at_one_deterministic_nodes_and_continuous_evidence():
         (dice, "second", {"first": 0}, "cannot be 0"),
         (dice, "heard", {}, "'heard' is not a single discrete value"),
         (dice, "frist", {}, "Did you mean 'first'"),
-        ({"A": {"probabilities": [1, 0]}, "B": {"probabilities": [0.5, 0.5]}}, "B", {"A": 1}, "impossible"),
+        (
+            {"A": {"probabilities": [1, 0]}, "B": {"probabilities": [0.5, 0.5]}},
+            "B",
+            {"A": 1},
+            "impossible",
+        ),
         ({"A": {"probabilities": [0.5, 0.6]}}, "A", {}, "add up to 1"),
         ({"A": {"parents": ["A"], "probabilities": [[1, 0], [0, 1]]}}, "A", {}, "cycle"),
-        ({"A": {"probabilities": [1, 0]}, "B": {"parents": ["A"], "probabilities": [1, 0]}}, "A", {}, "shape"),
+        (
+            {"A": {"probabilities": [1, 0]}, "B": {"parents": ["A"], "probabilities": [1, 0]}},
+            "A",
+            {},
+            "shape",
+        ),
     ],
 )
 def test_mistakes_are_errors(network, node, given, message):

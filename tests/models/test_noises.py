@@ -35,4 +35,6 @@ def test_circular_noise_has_the_von_mises_density_and_cdf():
 @in_double
 def test_draws_from_normal_numbers_are_quantiles(ours, theirs):
     z = np.linspace(-3, 3, 101)
-    np.testing.assert_allclose(theirs.cdf(quantiles.from_normal(ours, z)), special.ndtr(z), atol=1e-3)
+    np.testing.assert_allclose(
+        theirs.cdf(quantiles.from_normal(ours, z)), special.ndtr(z), atol=1e-3
+    )

@@ -24,7 +24,9 @@ def my_world(sigma, prior):
 
 
 def test_step_1_alone_gives_step_3_with_lapses():
-    computed = models.Observer(my_world, "category", PRIORS).response_probability(TRIALS, sigma=4, prior=0.4, lapse=0.1)
+    computed = models.Observer(my_world, "category", PRIORS).response_probability(
+        TRIALS, sigma=4, prior=0.4, lapse=0.1
+    )
     expected = oracles.gaussian_classes(TRIALS.stimulus, 4, 0.4, (0, 0), (3, 12))
     np.testing.assert_allclose(computed[:, 1], 0.05 + 0.9 * expected, atol=1e-6)
 
@@ -54,7 +56,10 @@ def test_columns_supply_other_arguments_and_sites_can_be_renamed():
 
 
 CLASSES = {
-    "uniform": (lambda c: dist.Uniform(-4.0 - 6 * c, 4.0 + 6 * c), lambda c: stats.uniform(-4 - 6 * c, 8 + 12 * c)),
+    "uniform": (
+        lambda c: dist.Uniform(-4.0 - 6 * c, 4.0 + 6 * c),
+        lambda c: stats.uniform(-4 - 6 * c, 8 + 12 * c),
+    ),
     "gamma": (lambda c: dist.Gamma(2.0 + 4 * c, 0.5), lambda c: stats.gamma(2 + 4 * c, scale=2)),
     "student": (lambda c: dist.StudentT(4.0, 6.0 * c, 2.0), lambda c: stats.t(4, 6 * c, 2)),
     "laplace": (lambda c: dist.Laplace(6.0 * c, 2.0), lambda c: stats.laplace(6 * c, 2)),
@@ -67,13 +72,17 @@ def test_latents_without_a_conjugate_form_match_brute_force_at_any_noise(family)
 
     def world(sigma):
         category = numpyro.sample("category", dist.Bernoulli(0.5))
-        numpyro.sample("measurement", dist.Normal(numpyro.sample("stimulus", ours(category)), sigma))
+        numpyro.sample(
+            "measurement", dist.Normal(numpyro.sample("stimulus", ours(category)), sigma)
+        )
 
     x, s = np.linspace(0.3, 9.5, 12), np.arange(-200, 200, 0.001) + 0.0005
     model = models.Observer(world, "category", SIGMA)
     for sigma in (0.02, 1.0, 30.0):
         first, second = (stats.norm.pdf(x[:, None], s, sigma) @ theirs(c).pdf(s) for c in (0, 1))
-        np.testing.assert_allclose(model.posterior(x, sigma=sigma)[:, 1], second / (first + second), atol=5e-4)
+        np.testing.assert_allclose(
+            model.posterior(x, sigma=sigma)[:, 1], second / (first + second), atol=5e-4
+        )
 
 
 def test_a_normal_latent_behind_a_curved_link_is_not_taken_for_conjugate():
@@ -83,8 +92,12 @@ def test_a_normal_latent_behind_a_curved_link_is_not_taken_for_conjugate():
         numpyro.sample("measurement", dist.Normal(jnp.exp(stimulus), sigma))
 
     x, s = np.linspace(0.5, 12, 9), np.linspace(-8, 10, 200_001)
-    first, second = (stats.norm.pdf(x[:, None], np.exp(s), 0.5) @ stats.norm.pdf(s, m) for m in (0, 2))
-    np.testing.assert_allclose(models.Observer(world, "category", SIGMA).d(x, sigma=0.5), np.log(second / first), atol=1e-4)
+    first, second = (
+        stats.norm.pdf(x[:, None], np.exp(s), 0.5) @ stats.norm.pdf(s, m) for m in (0, 2)
+    )
+    np.testing.assert_allclose(
+        models.Observer(world, "category", SIGMA).d(x, sigma=0.5), np.log(second / first), atol=1e-4
+    )
 
 
 def test_an_enumerated_site_in_a_plate_does_not_underflow():
@@ -92,8 +105,12 @@ def test_an_enumerated_site_in_a_plate_does_not_underflow():
         present = numpyro.sample("present", dist.Bernoulli(0.5))
         location = numpyro.sample("location", dist.DiscreteUniform(1, set_size))
         with numpyro.plate("items", set_size):
-            here = numpyro.sample("here", dist.Bernoulli(0.5 * present * (jnp.arange(1, set_size + 1) == location)))
-            numpyro.sample("measurement", dist.Normal(numpyro.deterministic("stimulus", 1.0 * here), sigma))
+            here = numpyro.sample(
+                "here", dist.Bernoulli(0.5 * present * (jnp.arange(1, set_size + 1) == location))
+            )
+            numpyro.sample(
+                "measurement", dist.Normal(numpyro.deterministic("stimulus", 1.0 * here), sigma)
+            )
 
     x = np.array([0.0, 0.0, 1.0])
     expected = special.logsumexp(np.logaddexp((x - 0.5) / 0.002**2, 0)) - np.log(6)
@@ -105,8 +122,13 @@ def test_a_copy_of_search_that_breaks_the_shortcut_gets_the_general_route():
         visual_search(set_size, sigma * set_size**0.5)
 
     trials = oracles.table([[0.0, 10, 10, 10], [10.0, 10, 10, 10], [0.0, 10]])
-    computed = models.Observer(crowded, "target_present", SIGMA).response_probability(trials, sigma=3)
-    expected = [oracles.gaussian_search(row.dropna(), 3 * row.count() ** 0.5, 0.5) for _, row in trials.iterrows()]
+    computed = models.Observer(crowded, "target_present", SIGMA).response_probability(
+        trials, sigma=3
+    )
+    expected = [
+        oracles.gaussian_search(row.dropna(), 3 * row.count() ** 0.5, 0.5)
+        for _, row in trials.iterrows()
+    ]
     np.testing.assert_allclose(computed[:, 1], expected, atol=0.01)
 
 
@@ -152,13 +174,33 @@ def items_interact(sigma):
 @pytest.mark.parametrize(
     ("program", "options", "message"),
     [
-        (with_latent(lambda _: numpyro.sample("count", dist.Poisson(2.0))), {}, "'count' has no fixed, finite set"),
-        (with_latent(lambda _: numpyro.sample("pair", dist.Dirichlet(jnp.ones(2)))[0]), {}, "'pair' has several dim"),
-        (with_latent(lambda _: numpyro.sample("seen", dist.Normal(), obs=1.0)), {}, "'seen' has obs="),
+        (
+            with_latent(lambda _: numpyro.sample("count", dist.Poisson(2.0))),
+            {},
+            "'count' has no fixed, finite set",
+        ),
+        (
+            with_latent(lambda _: numpyro.sample("pair", dist.Dirichlet(jnp.ones(2)))[0]),
+            {},
+            "'pair' has several dim",
+        ),
+        (
+            with_latent(lambda _: numpyro.sample("seen", dist.Normal(), obs=1.0)),
+            {},
+            "'seen' has obs=",
+        ),
         (with_latent(lambda category: 1 if category else 0), {}, r"jnp.where\(condition"),
-        (with_latent(lambda _: sum(numpyro.sample(f"n{i}", dist.Gamma(2.0)) for i in range(4))), {}, "the limit is"),
+        (
+            with_latent(lambda _: sum(numpyro.sample(f"n{i}", dist.Gamma(2.0)) for i in range(4))),
+            {},
+            "the limit is",
+        ),
         (with_latent(lambda _: 0), {"infer": "class"}, "no site 'class'"),
-        (with_latent(lambda _: 0), {"rule": lambda measurement: measurement > 0}, "signed quantity"),
+        (
+            with_latent(lambda _: 0),
+            {"rule": lambda measurement: measurement > 0},
+            "signed quantity",
+        ),
         (with_latent(lambda _: 0), {"priors": SIGMA | {"bias": dist.Normal()}}, "prior for 'bias'"),
         (with_latent(lambda _: 0), {"priors": {"sigma": 3.0}}, "continuous NumPyro distribution"),
         (ignores_its_stimulus, {}, "No measurement depends on site 'stimulus'"),

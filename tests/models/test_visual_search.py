@@ -24,7 +24,9 @@ def test_enumeration_equals_the_closed_form_from_very_low_to_very_high_noise(set
     model = models.VisualSearch()
     assert np.abs(expected).max() > 1e5
     np.testing.assert_allclose(model.d(x, sigma=sigma, prior=0.3), expected, rtol=1e-9, atol=1e-9)
-    np.testing.assert_allclose(model.confidence(x, sigma=sigma, prior=0.3), abs(expected), atol=1e-6)
+    np.testing.assert_allclose(
+        model.confidence(x, sigma=sigma, prior=0.3), abs(expected), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("sigma", [[0.05, 0.05, 0.05], [2.0, 9.0, 4.0]])
@@ -32,7 +34,9 @@ def test_posteriors_equal_a_brute_force_joint_table(sigma):
     x, joint = np.array([5.0002, 4.9999, 9.0]), np.zeros((2, 3))
     for present, location in itertools.product(range(2), range(3)):
         stimuli = np.where(present * (np.arange(3) == location), 0, 10)
-        joint[present, location] = np.log([0.6, 0.4][present] / 3) + stats.norm.logpdf(x, stimuli, sigma).sum()
+        joint[present, location] = (
+            np.log([0.6, 0.4][present] / 3) + stats.norm.logpdf(x, stimuli, sigma).sum()
+        )
     joint = special.softmax(joint)
     model, values = models.VisualSearch(), {"sigma": np.array(sigma), "prior": 0.4}
     np.testing.assert_allclose(model.posterior(x, **values), joint.sum(1), atol=1e-9)
@@ -61,24 +65,38 @@ def test_equal_precision_matches_convolution_over_the_whole_range():
     computed = models.VisualSearch().response_probability(
         oracles.table(displays), sigma=pd.DataFrame(sigmas).to_numpy(), prior=np.array(priors)
     )
-    np.testing.assert_allclose(computed[:, 1], [oracles.gaussian_search(*case) for case in cases], atol=3e-4)
+    np.testing.assert_allclose(
+        computed[:, 1], [oracles.gaussian_search(*case) for case in cases], atol=3e-4
+    )
 
 
 def test_von_mises_noise_with_a_target_per_trial_matches_convolution():
     rng = np.random.default_rng(1)
     sigma, prior = np.repeat([0.7, 4, 15, 60], 12), np.resize([0.3, 0.5, 0.7], 48)
-    displays = [rng.uniform(-90, 90, n) * rng.choice([0.05, 1], n) for n in np.resize([1, 2, 4, 12], 48)]
+    displays = [
+        rng.uniform(-90, 90, n) * rng.choice([0.05, 1], n) for n in np.resize([1, 2, 4, 12], 48)
+    ]
     target = rng.uniform(0, 180, 48)
-    trials = oracles.table([(d + t) % 180 for d, t in zip(displays, target, strict=True)], target=target)
-    computed = models.VisualSearch(**UNIFORM).response_probability(trials, sigma=sigma, prior=prior, lapse=0.1)
-    expected = np.array([oracles.uniform_search(*case) for case in zip(displays, sigma, prior, strict=True)])
+    trials = oracles.table(
+        [(d + t) % 180 for d, t in zip(displays, target, strict=True)], target=target
+    )
+    computed = models.VisualSearch(**UNIFORM).response_probability(
+        trials, sigma=sigma, prior=prior, lapse=0.1
+    )
+    expected = np.array(
+        [oracles.uniform_search(*case) for case in zip(displays, sigma, prior, strict=True)]
+    )
     np.testing.assert_allclose(computed[:, 1], 0.05 + 0.9 * expected, atol=5e-4)
 
 
 @pytest.mark.parametrize("period", [180, pytest.param(None, marks=pytest.mark.slow)])
 def test_variable_precision_matches_simulation_down_to_a_gamma_shape_of_a_twentieth(period):
     rng, samples, rows = np.random.default_rng(2), 300_000, []
-    displays = [[0.0], [10.0, 10.0], [0.0, 10.0, 10.0, 10.0]] if period is None else [[0.0], [25.0, -70.0], [0.0, 8.0, 50.0, -30.0]]
+    displays = (
+        [[0.0], [10.0, 10.0], [0.0, 10.0, 10.0, 10.0]]
+        if period is None
+        else [[0.0], [25.0, -70.0], [0.0, 8.0, 50.0, -30.0]]
+    )
     for stimuli, shape, sigma in itertools.product(displays, [0.05, 0.3, 3, 200], [4.0, 20.0]):
         tau = sigma**-2 / shape
         ratios = oracles.variable_precision_ratios(stimuli, sigma, tau, rng, samples, period)
@@ -99,7 +117,9 @@ def test_localization_matches_quadrature_and_keeps_the_columns_numbers():
     grid, expected = np.linspace(-40, 40, 40_001), np.zeros(4)
     for i in (0, 2, 3):
         others = np.prod([stats.norm.cdf(grid, mean[j], sd[j]) for j in {0, 2, 3} - {i}], axis=0)
-        expected[i] = 0.03 + 0.91 * np.trapezoid(stats.norm.pdf(grid, mean[i], sd[i]) * others, grid)
+        expected[i] = 0.03 + 0.91 * np.trapezoid(
+            stats.norm.pdf(grid, mean[i], sd[i]) * others, grid
+        )
     model = models.VisualSearch(report="location")
     computed = model.response_probability(oracles.table([stimuli]), sigma=sigma[None], lapse=0.09)
     np.testing.assert_allclose(computed[0], expected, atol=1e-4)
@@ -114,18 +134,26 @@ def test_the_max_rule_has_the_closed_form_of_signal_detection_theory(search_tria
 
 
 def test_set_size_and_presence_stand_in_for_stimuli_in_any_units(search_trials):
-    expected = [oracles.gaussian_search(s, 5.0, 0.5) for s in ([10], [0], [10] * 4, [0, 10, 10, 10])]
+    expected = [
+        oracles.gaussian_search(s, 5.0, 0.5) for s in ([10], [0], [10] * 4, [0, 10, 10, 10])
+    ]
     for unit in (1, 1e-3):
         model = models.VisualSearch(target=7 * unit, distractor=-3 * unit)
-        np.testing.assert_allclose(model.response_probability(search_trials, sigma=5 * unit)[:, 1], expected, atol=2e-4)
+        np.testing.assert_allclose(
+            model.response_probability(search_trials, sigma=5 * unit)[:, 1], expected, atol=2e-4
+        )
 
 
 def test_per_item_noise_needs_the_targets_place(search_trials):
     model, sigma = models.VisualSearch(), np.tile([2.0, 9, 9, 9], (4, 1))
     with pytest.raises(ValueError, match="Add a 'location' column"):
         model.response_probability(search_trials, sigma=sigma)
-    placed = model.response_probability(search_trials.assign(location=[None, 1, None, 3]), sigma=sigma)
-    assert placed[3, 1] == pytest.approx(oracles.gaussian_search([10, 10, 0, 10], sigma[3], 0.5), abs=2e-4)
+    placed = model.response_probability(
+        search_trials.assign(location=[None, 1, None, 3]), sigma=sigma
+    )
+    assert placed[3, 1] == pytest.approx(
+        oracles.gaussian_search([10, 10, 0, 10], sigma[3], 0.5), abs=2e-4
+    )
 
 
 def test_simulated_experiments_have_an_even_base_rate_whatever_the_observer_believes():
@@ -135,7 +163,12 @@ def test_simulated_experiments_have_an_even_base_rate_whatever_the_observer_beli
     assert (stimuli.notna().sum(axis=1) == trials.set_size).all()
     assert ((stimuli == 20).sum(axis=1) == trials.target_present).all()
     assert abs(trials.target_present.mean() - 0.5) < 4 * 0.5 / np.sqrt(2000)
-    assert stats.kstest(stimuli.stimulus_1[trials.target_present == 0], stats.uniform(-90, 180).cdf).pvalue > 0.001
+    assert (
+        stats.kstest(
+            stimuli.stimulus_1[trials.target_present == 0], stats.uniform(-90, 180).cdf
+        ).pvalue
+        > 0.001
+    )
 
 
 @pytest.mark.parametrize(

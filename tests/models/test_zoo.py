@@ -65,7 +65,9 @@ CASES = [
 
 
 def label(case):
-    return "-".join([case.name, *(re.sub(r"\W", "", f"{k}{v}") for k, v in case.settings.items())])[:70]
+    return "-".join([case.name, *(re.sub(r"\W", "", f"{k}{v}") for k, v in case.settings.items())])[
+        :70
+    ]
 
 
 def marked(case):
@@ -97,14 +99,16 @@ def numpyro_responses(experiment, levels, samples):
             return variable + z * setup.motor_noise(arguments, variable)
         if setup.mind.report != "choice":
             return variable.argmax()
-        return (variable + z * arguments.get("decision_noise", 0) > setup.mind.thresholds(arguments)).sum()
+        return (
+            variable + z * arguments.get("decision_noise", 0) > setup.mind.thresholds(arguments)
+        ).sum()
 
     keys = jax.random.split(jax.random.key(0), (len(design), samples))
     run = jit_once(jax.vmap(jax.vmap(respond, (0, None, None))))
     return np.asarray(run(keys, values, design.stimuli))
 
 
-@pytest.mark.parametrize("case", map(marked, CASES))
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
 @in_double
 def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
     model, parameters = made(CASES.index(case))
@@ -129,7 +133,9 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
     responses = evaluate(attentive)[0][1]
     if model.coding.report == "estimate":
         edges = np.quantile(simulated, [0.1, 0.3, 0.5, 0.7, 0.9], axis=1).T
-        computed = np.diff(responses.cdf(np.pad(edges, ((0, 0), (1, 1)), constant_values=(-1e9, 1e9))))
+        computed = np.diff(
+            responses.cdf(np.pad(edges, ((0, 0), (1, 1)), constant_values=(-1e9, 1e9)))
+        )
         frequency = np.array([0.1, 0.2, 0.2, 0.2, 0.2, 0.1])
     else:
         computed = np.asarray(responses.probability)
@@ -137,25 +143,38 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
     np.testing.assert_allclose(computed.sum(1), 1, atol=1e-9)
     assert computed.min() >= 0
     allowed = 0.012 if case.route == SOBOL else 0.003
-    assert np.all(np.abs(computed - frequency) < allowed + 4 * np.sqrt(computed * (1 - computed) / samples))
+    assert np.all(
+        np.abs(computed - frequency) < allowed + 4 * np.sqrt(computed * (1 - computed) / samples)
+    )
 
     gradient = evaluate(levels)[1]
     for name, value in levels.items():
         step = 1e-4 * value
         ahead, behind = (evaluate({**levels, name: value + s})[0][0] for s in (step, -step))
         # Per unit of log parameter. Grids follow the parameters without being differentiated.
-        assert (gradient[name] * value).item() == pytest.approx(float(ahead - behind) / 2e-4, rel=0.01, abs=0.01), name
+        assert (gradient[name] * value).item() == pytest.approx(
+            float(ahead - behind) / 2e-4, rel=0.01, abs=0.01
+        ), name
 
 
-QUICK_RECOVERY = ("estimation", "cue-combination", "discrimination", "classification", "causal-inference")
+QUICK_RECOVERY = (
+    "estimation",
+    "cue-combination",
+    "discrimination",
+    "classification",
+    "causal-inference",
+)
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[pytest.mark.slow] * (n not in QUICK_RECOVERY)) for n in models.ZOO]
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n not in QUICK_RECOVERY)) for n in models.ZOO],
 )
 def test_each_example_gives_back_its_true_parameters(name):
     example = data.example(name)
-    fit = fitting.fit(models.ZOO[name](**example.settings), example.trials, example.formulas, progress=False)
+    fit = fitting.fit(
+        models.ZOO[name](**example.settings), example.trials, example.formulas, progress=False
+    )
     assert_recovered(fit, example.truth)
     assert "data:image/png" in fit.report()
 

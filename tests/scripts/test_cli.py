@@ -1,0 +1,131 @@
+import io
+import sys
+
+import numpy as np
+import oracles
+import pandas as pd
+import pytest
+import xarray as xr
+
+from observerzoo import data, models
+from observerzoo.scripts import cli
+
+DISCRIMINATION = str(data.example("discrimination").path)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["observerzoo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return (stopped.value.code, *capsys.readouterr())
+
+    return run
+
+
+def test_the_demo_recovers_its_truth_and_writes_three_files(run, tmp_path):
+    status, out, err = run("demo", "--out", "demo")
+    assert status == 0 and "The fit converged" in out and "Sampling" in err
+    summary = pd.read_csv("demo/summary.csv", index_col="parameter")
+    for name, value in data.example().truth.items():
+        assert abs(summary.loc[name, "mean"] - value) < 3.5 * summary.loc[name, "sd"]
+    with xr.open_datatree("demo/posterior.nc") as tree:
+        assert list(tree["posterior"]["reliability"].to_numpy()) == ["high", "low"]
+    assert (tmp_path / "demo/report.html").read_text(encoding="utf-8").count("data:image/png") == 3
+    status, _, err = run("demo", "--out", "demo")
+    assert status == 2 and "--overwrite" in err and "Sampling" not in err
+
+
+def test_fit_takes_settings_fixed_values_and_priors_for_each_subject(run, tmp_path):
+    trials = data.example("discrimination").trials
+    trials.assign(subject=np.resize(["01", "02"], len(trials))).to_csv("two.csv", index=False)
+    options = [
+        "--set",
+        "stimuli=-3,3",
+        "--set",
+        "lapse=0.03",
+        "--prior",
+        "sigma=Uniform(2.9, 3)",
+        "--no-report",
+    ]
+    assert run("fit", "discrimination", "two.csv", "--out", "out", *options)[0] == 0
+    summary = pd.read_csv("out/summary.csv", dtype={"subject": str}).set_index(
+        ["subject", "parameter"]
+    )
+    assert list(summary.index) == [
+        ("01", "sigma"),
+        ("01", "prior"),
+        ("02", "sigma"),
+        ("02", "prior"),
+    ]
+    assert 2.9 < summary.loc[("02", "sigma"), "mean"] < 3
+    assert sorted(p.name for p in (tmp_path / "out/01").iterdir()) == [
+        "posterior.nc",
+        "summary.csv",
+    ]
+
+
+def test_an_unconverged_fit_is_saved_and_exits_with_3(run, tmp_path):
+    status, out, _ = run(
+        "fit", "discrimination", DISCRIMINATION, "--out", "out", "--max-draws", 25, "--no-report"
+    )
+    assert status == 3 and "Do not trust" in out and (tmp_path / "out/posterior.nc").exists()
+
+
+def test_simulate_feeds_predict(run, tmp_path):
+    values = ["--set", "sigma=5", "--set", "distractor=-8"]
+    status, out, _ = run("simulate", "visual-search", "--trials", 6, "--set-size", "2,3", *values)
+    (tmp_path / "trials.csv").write_text(out)
+    assert (
+        status == 0
+        and out == run("simulate", "visual-search", "--trials", 6, "--set-size", "2,3", *values)[1]
+    )
+    table = pd.read_csv(io.StringIO(run("predict", "visual-search", "trials.csv", *values)[1]))
+    expected = [
+        oracles.gaussian_search(row.dropna(), 5.0, 0.5, distractor=-8)
+        for _, row in table.filter(like="stimulus").iterrows()
+    ]
+    np.testing.assert_allclose(
+        table[["p_0", "p_1"]], np.column_stack([1 - np.array(expected), expected]), atol=2e-4
+    )
+
+
+def test_models_lists_the_whole_zoo(run):
+    out = run("models")[1]
+    assert all(f"{name}: " in out for name in [*models.ZOO, *models.NETWORKS])
+    assert "Beta(1, 10)" in out and "before_1" in out and "precision=equal" in out
+
+
+def test_graph_writes_a_figure(run, tmp_path):
+    for name in ("seven-nodes", "discounting"):
+        assert run("graph", name, "--out", f"{name}.svg")[0] == 0
+        assert "<svg" in (tmp_path / f"{name}.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["predict", "visual-serch", DISCRIMINATION], "Did you mean 'visual-search'"),
+        (["predict", "discrimination", DISCRIMINATION, "--set", "sigma"], "NAME=VALUE"),
+        (
+            ["predict", "discrimination", DISCRIMINATION, "--set", "sigmaa=1"],
+            "Did you mean 'sigma'",
+        ),
+        (["predict", "discrimination", DISCRIMINATION, "--set", "sigma=1,5"], "decimal point"),
+        (["predict", "discrimination", "bad.csv", "--set", "sigma=1"], "Line 3: 'stimulus' is 'x'"),
+        (["predict", "absent.py:model", DISCRIMINATION], "not a Python file"),
+        (["fit", "discrimination", "nowhere.csv", "--out", "out"], "does not exist"),
+        (
+            ["fit", "discrimination", DISCRIMINATION, "--out", "out", "--prior", "sigma=Gauss(1)"],
+            "--prior sigma",
+        ),
+        (["query", "common-effect", "A", "--given", "C=2"], "cannot be 2"),
+    ],
+)
+def test_mistakes_exit_with_2_and_a_remedy(run, tmp_path, arguments, message):
+    (tmp_path / "bad.csv").write_text("stimulus\n1\nx\n")
+    status, out, err = run(*arguments)
+    assert (status, out) == (2, "") and message in err and not (tmp_path / "out").exists()
