@@ -14,7 +14,7 @@ from .warp import Warp
 _WINDOWS = (10, 30)
 _SETTLING = 20
 _MOST_JUMPING_UNKNOWNS = 30
-_EXPLORATION = 12
+_LEAST_STEP = 0.04
 _PROPOSALS = 12
 
 
@@ -69,6 +69,11 @@ class Chains:
         return self._target.size <= _MOST_JUMPING_UNKNOWNS
 
     @property
+    def crawling(self) -> bool:
+        """Whether the steps have become so small that jumps would do better."""
+        return self.can_jump and not self.jumping and self.step < _LEAST_STEP
+
+    @property
     def jumping(self) -> bool:
         return self._population is not None
 
@@ -77,7 +82,7 @@ class Chains:
         landscape = self._landscape
         if self._population is None:
             self._population = Population(self._target, landscape.modes, landscape.unit, self._rng)
-        self._population.explore(_EXPLORATION)
+        self._population.explore()
         self._mixture: Mixture = self._population.mixture
         self._root = self._mixture.root[self._mixture.weight.argmax()]
         self.warm_up_draws += self.length
@@ -91,7 +96,8 @@ class Chains:
         self._tune(_WINDOWS[0], acceptance)
         self.warm_up_draws += self.length
         self.forget()
-        self.retune(acceptance)
+        if not self.crawling:
+            self.retune(acceptance)
 
     def retune(self, acceptance: float, effort: int = 1) -> None:
         """Start afresh for another acceptance rate, using what the draws show of the posterior."""

@@ -13,11 +13,18 @@ LEAST_ESS = 400
 _ACCEPTANCE = (0.9, 0.96, 0.98, 0.99, 0.995)
 _JUMPING_ACCEPTANCE = 0.75
 _DIVERGED, _CRAWL = "diverged", "mix slowly"
-_LEAST_STEP = 0.03
 _LEAST_YIELD = 0.06
 """Effective draws per draw."""
 _FIRST_DRAWS = 800
 _STRIDE = 50
+
+
+class Goal(NamedTuple):
+    """How long to sample."""
+
+    chains: int = 4
+    max_draws: int = 5000
+    ess: int = LEAST_ESS
 
 
 class Diagnostics(NamedTuple):
@@ -45,9 +52,8 @@ class Diagnostics(NamedTuple):
     def least_ess(self) -> float:
         return float(np.minimum(self.ess_bulk, self.ess_tail).min())
 
-    @property
-    def passed(self) -> bool:
-        return bool(self.r_hat.max() <= MOST_R_HAT and self.least_ess >= LEAST_ESS)
+    def reach(self, goal: Goal) -> bool:
+        return bool(self.r_hat.max() <= MOST_R_HAT and self.least_ess >= goal.ess)
 
 
 def warm_up(chains: Chains) -> None:
@@ -55,16 +61,16 @@ def warm_up(chains: Chains) -> None:
 
 
 def sample(
-    chains: Chains, reported: Callable[[np.ndarray], np.ndarray], most: int, progress: Progress
+    chains: Chains, reported: Callable[[np.ndarray], np.ndarray], goal: Goal, progress: Progress
 ) -> None:
-    """Run `chains` to convergence of the `reported` quantities, with at most `most` draws each.
+    """Run `chains` to convergence of the `reported` quantities, or to the cap on draws.
 
     If they diverge or crawl, the draws are discarded and sampling starts again, four times at
     most: first with smaller steps, then with jumps between the transitions.
     """
     for attempt in range(1, len(_ACCEPTANCE) + 1):
         if (
-            trouble := _attempt(chains, reported, most, progress, attempt == len(_ACCEPTANCE))
+            trouble := _attempt(chains, reported, goal, progress, attempt == len(_ACCEPTANCE))
         ) is None:
             return
         progress.tell(f"The chains {trouble}: tuning them again")
@@ -79,16 +85,16 @@ def sample(
 def _attempt(
     chains: Chains,
     reported: Callable[[np.ndarray], np.ndarray],
-    most: int,
+    goal: Goal,
     progress: Progress,
     last: bool,
 ) -> str | None:
     """Sample to convergence or the cap; or, unless this is the `last` try, stop and say why."""
     length, curable = (
-        min(most, max(100, _FIRST_DRAWS // chains.count)),
+        min(goal.max_draws, max(100, _FIRST_DRAWS // chains.count)),
         chains.can_jump and not last,
     )
-    if curable and not chains.jumping and chains.step < _LEAST_STEP:
+    if curable and chains.crawling:
         return _CRAWL
     while True:
         while chains.length < length:
@@ -97,9 +103,9 @@ def _attempt(
             if chains.diverged and not last:
                 return _DIVERGED
         diagnostics = Diagnostics.of(reported(chains.draws))
-        if diagnostics.passed or length == most:
+        if diagnostics.reach(goal) or length == goal.max_draws:
             return None
         if curable and diagnostics.least_ess < _LEAST_YIELD * chains.count * length:
             return _CRAWL
-        growth = np.clip(np.nan_to_num(1.05 * LEAST_ESS / diagnostics.least_ess), 1.15, 2)
-        length = min(most, int(length * growth))
+        growth = np.clip(np.nan_to_num(1.05 * goal.ess / diagnostics.least_ess), 1.15, 2)
+        length = min(goal.max_draws, int(length * growth))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..models.compiling import jit
-from ..models.design import Levels, distinct_rows
+from ..models.design import Levels
 from . import convergence
 from .chains import Chains
 from .emulator import Box, Emulator, Workshop
@@ -32,10 +32,9 @@ class Emulation:
     @classmethod
     def of(cls, problem: Problem, exact: Evaluator, level: int, start: Any) -> "Emulation | None":
         """None if the likelihood is quick enough as it is, or has too many parameters per trial."""
-        behaviour: Any = exact.likelihood.behaviour
-        if not behaviour.route.costly:
+        if not exact.likelihood.behaviour.route.costly:
             return None
-        _, kind = distinct_rows([behaviour.kind, problem.response])
+        _, kind = exact.likelihood.kinds()
         design, terms = problem.experiment.design, _TERMS * 2**level
         workshop = Workshop(problem.unknowns, design, kind, problem.discrete, terms)
         return cls(problem, exact, workshop, start) if workshop.suitable else None

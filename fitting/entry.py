@@ -13,6 +13,7 @@ from ..models import Observer, binding, columns
 from ..models.compiling import in_double
 from ..models.table import Displays, check_size
 from . import record
+from .convergence import LEAST_ESS, Goal
 from .formulas import by_parameter
 from .posterior import Solver
 from .problem import Problem
@@ -35,6 +36,7 @@ def fit(
     fixed: Mapping[str, Any] | None = None,
     seed: int = 0,
     chains: int = 4,
+    ess: int = 400,
     max_draws: int = 5000,
     progress: bool = True,
 ) -> Any:
@@ -52,6 +54,8 @@ def fit(
         a coefficient's.
     fixed
         Parameters held at a value: a number, [trial] or [trial, item].
+    ess
+        Raise it for more precise summaries.
     max_draws
         The cap on draws per chain.
 
@@ -61,7 +65,7 @@ def fit(
     """
     options: dict[str, Any] = {"priors": priors, "fixed": fixed, "seed": seed, "chains": chains}
     found = Fits(
-        fit_each(model, trials, formulas, max_draws=max_draws, progress=progress, **options)
+        fit_each(model, trials, formulas, ess=ess, max_draws=max_draws, progress=progress, **options)
     )
     for subject, one in found.items():
         if not one.converged:
@@ -90,13 +94,14 @@ def fit_each(
     fixed: Mapping[str, Any] | None = None,
     seed: int = 0,
     chains: int = 4,
+    ess: int = 400,
     max_draws: int = 5000,
     progress: bool = True,
 ) -> Iterator[tuple[Any, Fit]]:
     """Like `fit`, but yields (subject, fit) as each finishes. All input is checked beforehand."""
     for name, value, least in (
         ("seed", seed, 0),
-        ("chains", chains, 2),
+        ("chains", chains, 2), ("ess", ess, LEAST_ESS),
         ("max_draws", max_draws, 20),
     ):
         if not isinstance(value, int | np.integer) or value < least:
@@ -114,7 +119,7 @@ def fit_each(
     def run(number: int, job: _Job) -> tuple[Any, Fit]:
         prefix = f"Subject {job.subject} ({number + 1} of {len(jobs)}): " if len(jobs) > 1 else ""
         with Progress(progress, prefix) as shown:
-            return job.subject, _run(model, job, terms, int(seed), chains, max_draws, shown)
+            return job.subject, _run(model, job, terms, int(seed), Goal(chains, max_draws, ess), shown)
 
     return itertools.starmap(run, enumerate(jobs))
 
@@ -166,8 +171,7 @@ def _run(
     job: _Job,
     terms: Mapping[str, str],
     seed: int,
-    chains: int,
-    max_draws: int,
+    goal: Goal,
     progress: Progress,
 ) -> Fit:
     progress.tell("Reading the model's structure")
@@ -175,7 +179,7 @@ def _run(
     experiment = binding.experiment(model, job.displays, specification.index)
     quantities = Quantities(specification.unknowns, specification.layouts)
     problem = Problem(experiment, quantities, job.response, not record.in_zoo(model))
-    posterior = Solver(problem, chains, max_draws, seed, progress).solve()
+    posterior = Solver(problem, goal, seed, progress).solve()
     notes = record.Notes.of(
         model, problem, posterior, specification, terms, job.fixed, job.subject, seed, job.missed
     )

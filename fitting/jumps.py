@@ -13,6 +13,7 @@ from .modes import Mode
 from .target import Target
 
 _POPULATION = 1536
+_LEAST_ROUNDS, _MOST_ROUNDS = 10, 40
 _COMPONENTS = 14
 _FREEDOM = 8.0
 
@@ -94,9 +95,14 @@ class Population:
         wider = self._fitted._replace(root=2 * self._fitted.root)
         return self._fitted.joined(wider, 0.08).joined(self._at_modes, 0.04)
 
-    def explore(self, rounds: int) -> None:
+    def explore(self) -> None:
+        """Move the points until their mean potential has settled."""
+        means: list[float] = []
         rng, (count, size) = self._rng, self.y.shape
-        for _ in range(rounds):
+        for done in range(_MOST_ROUNDS):
+            means.append(np.minimum(self._potential, np.median(self._potential) + 50).mean())
+            if done >= _LEAST_ROUNDS and abs(means[-4] - means[-1]) < 0.3:
+                return
             for _ in range(2):
                 # One unknown at a time and on any scale, which finds plateaus beside a spike.
                 axis = rng.integers(size, size=count)

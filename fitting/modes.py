@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
 
+from .descent import descend
 from .profiles import profiles
 from .target import Point, Target, in_parallel
 from .warp import Profile
@@ -108,25 +108,12 @@ class _Search:
                 )
 
     def _climb(self, start: np.ndarray) -> Point:
-        def objective(u: np.ndarray) -> tuple[float, np.ndarray]:
-            point = self._target.at(start + self.unit * u)
-            return point.potential, point.gradient * self.unit
+        def known(point: Point) -> bool:
+            return self._is_known(point.y, point.potential)
 
-        def stop_if_known(intermediate_result: optimize.OptimizeResult) -> None:
-            if self._is_known(start + self.unit * intermediate_result.x, np.inf):
-                raise StopIteration
-
-        reach = (self.centre - start) / self.unit
-        found = optimize.minimize(
-            objective,
-            0 * start,
-            jac=True,
-            method="L-BFGS-B",
-            bounds=optimize.Bounds(reach - 12, reach + 12),
-            callback=stop_if_known,
-            options={"maxfun": 150 + 25 * len(start), "ftol": 1e-9, "gtol": 0.1, "maxcor": 20},
-        )
-        return self._target.at(start + self.unit * found.x)
+        # A cautious first guess at the covariance keeps early steps out of the prior's tails.
+        covariance, budget = np.diag((self.unit / 4) ** 2), 150 + 30 * len(start)
+        return descend(self._target, self._target.at(start), covariance, budget, 3e-4, known)
 
     def _scan(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
         """Points through `mode` along each unknown, across its prior, with their potentials."""

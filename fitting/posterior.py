@@ -37,9 +37,9 @@ class Posterior:
 
 class Solver:
     def __init__(
-        self, problem: Problem, chains: int, most: int, seed: int, progress: Progress
+        self, problem: Problem, goal: convergence.Goal, seed: int, progress: Progress
     ) -> None:
-        self._problem, self._count, self._most, self._progress = problem, chains, most, progress
+        self._problem, self._goal, self._progress = problem, goal, progress
         self._rng = np.random.default_rng(seed)
         self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
         self._emulation: Emulation | None = None
@@ -55,12 +55,12 @@ class Solver:
             self._progress.tell("Refining the likelihood" if level else "Compiling")
             last = level + 1 == finest
             # The longest compilation starts first. The rest, and a slow import, overlap with it.
-            direct = None if costly else Target(problem.unknowns, likelihood)
+            direct = None if costly else Target(problem.unknowns, likelihood.condensed())
             exact = finer or Evaluator(problem, likelihood)
             start = self._emulation.box if self._emulation else self._prior_draws
             self._emulation = emulation = Emulation.of(problem, exact, level, start)
             target = (
-                emulation.target if emulation else direct or Target(problem.unknowns, likelihood)
+                emulation.target if emulation else direct or Target(problem.unknowns, likelihood.condensed())
             )
             likelihood = problem.likelihood(level + 1)
             finer = Evaluator(problem, likelihood)
@@ -96,9 +96,9 @@ class Solver:
     def _warm_up(self, target: Target) -> Chains:
         self._progress.tell("Finding the posterior's modes")
         if self._emulation:
-            return self._emulation.close_in(self._prior_draws, self._count, self._rng)
+            return self._emulation.close_in(self._prior_draws, self._goal.chains, self._rng)
         chains = Chains(
-            target, survey(target, self._prior_draws, self._rng), self._count, self._rng
+            target, survey(target, self._prior_draws, self._rng), self._goal.chains, self._rng
         )
         self._progress.tell("Warming up")
         convergence.warm_up(chains)
@@ -106,7 +106,7 @@ class Solver:
 
     def _sample(self, chains: Chains) -> None:
         for attempt in reversed(range(_MOST_WIDENINGS)):
-            convergence.sample(chains, self._problem.quantities.flat, self._most, self._progress)
+            convergence.sample(chains, self._problem.quantities.flat, self._goal, self._progress)
             # An emulator is only right inside its box.
             if not (attempt and self._emulation and self._emulation.outgrown(chains.draws)):
                 return

@@ -1,6 +1,6 @@
 """A likelihood and a prior, with the likelihood ready to evaluate at any resolution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +10,7 @@ from jax import Array
 from ..models.behaviour.responses import Behaviour, Choices
 from ..models.behaviour.route import pytree
 from ..models.compiling import ahead, jit, jit_once
-from ..models.design import Levels
+from ..models.design import Levels, distinct_rows
 from ..models.experiment import Experiment
 from .quantities import Quantities
 from .unknowns import Unknowns
@@ -19,11 +19,25 @@ from .unknowns import Unknowns
 @pytree
 class Likelihood:
     behaviour: Behaviour
-    response: Array
+    response: np.ndarray
+    count: np.ndarray | float = 1.0
+    """How many trials each one stands for."""
 
     def __call__(self, levels: Levels) -> Array:
         """log p(responses | stimuli, parameters)."""
-        return self.behaviour(levels).log_prob(self.response).sum()
+        return (self.count * self.behaviour(levels).log_prob(self.response)).sum()
+
+    def kinds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The first trial of each kind of display and response, and each trial's kind."""
+        return distinct_rows([self.behaviour.kind, self.response])
+
+    def condensed(self) -> "Likelihood":
+        """The same likelihood with each kind of trial once, if that is much shorter."""
+        first, kind = self.kinds()
+        if len(first) > len(kind) / 2:
+            return self
+        behaviour = replace(self.behaviour, kind=self.behaviour.kind[first])
+        return Likelihood(behaviour, self.response[first], 1.0 * np.bincount(kind))
 
 
 class Pointwise(NamedTuple):
@@ -92,4 +106,4 @@ class Problem:
         return self.response.dtype.kind == "i"
 
     def likelihood(self, level: int) -> Likelihood:
-        return Likelihood(self.experiment.behaviour(level), self.response)  # type: ignore[arg-type]
+        return Likelihood(self.experiment.behaviour(level), self.response)

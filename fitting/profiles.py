@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from .target import Point, Target, in_parallel
+from .descent import descend
+from .target import Target, in_parallel
 from .warp import Profile
 
 _MOST_STRIDES = 12
@@ -18,7 +19,7 @@ def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
         across = covariance - np.outer(along, along)
         here, stride, path = mode, sign * 1.2 * along, []
         for _ in range(_MOST_STRIDES):
-            point = _relax(target, target.at(here.y + stride), across)
+            point = descend(target, target.at(here.y + stride), across, 8, 0.3)
             before, after = (
                 np.sqrt(2 * max(p.potential - mode.potential, 0)) for p in (here, point)
             )
@@ -37,22 +38,3 @@ def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
         values, potentials = np.array([*down[::-1], (mode.y[axis], mode.potential), *up]).T
         found.append((values, potentials))
     return found
-
-
-def _relax(target: Target, point: Point, covariance: np.ndarray) -> Point:
-    """A few quasi-Newton steps downhill, within the span of `covariance`."""
-    damping = 1.0
-    for _ in range(6):
-        step = -damping * covariance @ point.gradient
-        if -step @ point.gradient < 0.15 * damping:
-            break
-        trial = target.at(point.y + step)
-        change = trial.gradient - point.gradient
-        if trial.potential < point.potential + 10 and step @ change > 0:
-            turn = np.eye(len(step)) - np.outer(step, change) / (step @ change)
-            covariance = turn @ covariance @ turn.T + np.outer(step, step) / (step @ change)
-        if trial.potential < point.potential:
-            point, damping = trial, 1.0
-        else:
-            damping /= 2
-    return point

@@ -13,6 +13,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from scipy import special
 
 from . import plots
 from .verdict import labelled_draws
@@ -59,9 +60,7 @@ def _image(figure: Figure) -> str:
 
 def _traces(posterior: dict[str, np.ndarray], tree: xr.DataTree) -> Figure:
     """ArviZ's trace plot, one panel per reported number."""
-    named = {
-        plots.literal(name, 30): (("chain", "draw"), draws) for name, draws in posterior.items()
-    }
+    named = {f"v{i}": (("chain", "draw"), draws) for i, draws in enumerate(posterior.values())}
     statistics = tree["sample_stats"].to_dataset()
     flat = xr.DataTree.from_dict(
         {"posterior": xr.Dataset(named, statistics.coords), "sample_stats": statistics}
@@ -76,18 +75,26 @@ def _traces(posterior: dict[str, np.ndarray], tree: xr.DataTree) -> Figure:
             visuals={"trace": {"linewidth": 0.4}, "xlabel": False},
             figure_kwargs={"figsize": size, "figsize_units": "inches", "layout": "constrained"},
         )
+    for key, name in zip(named, posterior, strict=True):
+        panel = collection.get_target(key, {})
+        panel.set_title(plots.literal(name, 30), fontsize="medium")
+        panel.tick_params(labelsize="medium")
     figure = collection.viz["figure"].item()
     plt.close(figure)
     return figure
 
 
 def _loo(tree: xr.DataTree) -> Any:
-    # The page reports the Pareto k values that ArviZ would warn about.
-    with warnings.catch_warnings(action="ignore"):
-        loo = arviz_stats.loo(tree, pointwise=True)
-    return {
-        "elpd": loo.elpd,
-        "se": loo.se,
-        "p": loo.p,
-        "bad": int((loo.pareto_k > loo.good_k).sum()),
-    }
+    log_likelihood = tree["log_likelihood"]["response"].to_numpy().reshape(-1, tree["observed_data"].sizes["trial"])
+    # ArviZ cannot smooth a trial whose least likely draws are all alike, and there is no need to.
+    varied = np.quantile(log_likelihood, 0.01, axis=0) > log_likelihood.min(0) + 1e-12
+    each = np.log(len(log_likelihood)) - special.logsumexp(-log_likelihood, axis=0)
+    bad = 0
+    if varied.any():
+        groups = {"posterior": tree["posterior"].to_dataset(), "log_likelihood": tree["log_likelihood"].to_dataset().isel(trial=varied)}
+        # The page reports the Pareto k values that ArviZ would warn about.
+        with warnings.catch_warnings(action="ignore"):
+            loo = arviz_stats.loo(xr.DataTree.from_dict(groups), pointwise=True)
+        each[varied], bad = loo.elpd_i, int((loo.pareto_k > loo.good_k).sum())
+    fitted = special.logsumexp(log_likelihood, axis=0) - np.log(len(log_likelihood))
+    return {"elpd": each.sum(), "se": each.std() * np.sqrt(len(each)), "p": (fitted - each).sum(), "bad": bad}

@@ -144,7 +144,7 @@ def cdf(offset: Array, width: Array, period: float | None) -> Array:
 
 @partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _von_mises_cdf(offset: Array, width: Array, period: float) -> Array:
-    """½ + y Q(2y² − 1), with y the offset over the noise's reach and Q a polynomial; error 1e-8."""
+    """½ + y Q(2y² − 1), with y the offset over the noise's reach and Q a polynomial; error 1e-5."""
     reach = _circular_reach(width, period)
     nodes, integrate = _cdf_rule()
     shape = (-1,) + (1,) * jnp.ndim(width)

@@ -11,7 +11,7 @@ from jax import Array
 
 from . import binding, columns
 from .behaviour import structure
-from .behaviour.route import Setup, blockwise, example
+from .behaviour.route import FINEST, Setup, blockwise, example
 from .compiling import jit
 from .design import Design, Varying
 from .table import MOST_ITEMS
@@ -19,7 +19,7 @@ from .table import MOST_ITEMS
 if TYPE_CHECKING:
     from .observer import Observer
 
-_LEVEL = 2
+_AFFORDABLE_TERMS = 200_000
 
 
 def query(
@@ -68,7 +68,10 @@ def query(
     setup = Setup(replace(world, program=mind.marginal.program, stimulus=()), mind)
     levels = {name: v.levels for name, v in varying.items()}
     probes = structure.make_probes(design, levels, {}, setup.world.sources(example(design)))
-    setup = structure.with_integrals(setup, example(design), probes).at(_LEVEL)
+    setup = structure.with_integrals(setup, example(design), probes)
+    levels_of_detail = [setup.at(level) for level in range(FINEST + 1)]
+    affordable = [s for s in levels_of_detail if s.cost(example(design)) <= _AFFORDABLE_TERMS]
+    setup = affordable[-1] if affordable else setup
     result = np.asarray(_answer(setup, quantity, set_size, arguments, seen))
     return result.reshape(batch + result.shape[1:])
 
@@ -108,4 +111,4 @@ def _answer(setup: Setup, quantity: str, set_size: int, arguments: Any, seen: An
         return getattr(setup.mind, quantity)({**row[0], "set_size": set_size}, row[1])
 
     shapes = {**jax.tree.map(lambda a: np.zeros(a.shape[1:]), arguments), "set_size": set_size}
-    return blockwise(one, (arguments, seen), setup.terms(shapes))
+    return blockwise(one, (arguments, seen), setup.cost(shapes))

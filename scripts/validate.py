@@ -148,7 +148,7 @@ def acerbi2018(folder: Path, subjects: tuple[str, ...] = ("s01", "s02", "s03")) 
         )
         log_likelihood = np.log(chances[np.arange(len(trials)), trials.response]).sum()
         fit = fitting.fit(
-            model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], progress=False
+            model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], ess=1000, progress=False
         )
         ours = fit.summary().rename(
             lambda label: label.replace("[visual_noise_level=", "_").strip("]")
@@ -181,7 +181,7 @@ def acerbi2012(folder: Path) -> pd.DataFrame:
         },
     )
     density = model.response_density(trials, trials[["response"]], **theirs.mle)
-    fit = fitting.fit(model, trials, progress=False)
+    fit = fitting.fit(model, trials, ess=4000, progress=False)
     return beside(theirs, fit.summary(), np.log(0.02 * density).sum())
 
 

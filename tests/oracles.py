@@ -80,3 +80,10 @@ def gaussian_classes(stimulus, sigma, prior, means, sds):
     low, high = np.sort(np.roots([a, b, c]))
     inside = stats.norm.cdf(high, stimulus, sigma) - stats.norm.cdf(low, stimulus, sigma)
     return 1 - inside if a > 0 else inside
+
+
+def common_source_ratio(x, sigma, spread):
+    one = stats.multivariate_normal(cov=spread**2 + np.diag(sigma**2)).logpdf(x)
+    return one - stats.norm.logpdf(x, 0, np.hypot(spread, sigma)).sum(-1)
+
+

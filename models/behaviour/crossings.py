@@ -4,6 +4,8 @@ P(variable > c) = Σ ± F(root − stimulus), with F the noise's CDF. When the d
 over independent items, it stays below c only if each item does, so their probabilities multiply.
 """
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -83,6 +85,5 @@ class Crossings(Route):
         setup, (arguments, low, high) = self.setup, cell
         arguments = {**arguments, "set_size": 1}
         thresholds = setup.mind.thresholds(arguments)
-        margins = jax.jit(lambda x: roots.margins(setup.variable_at(arguments, x), thresholds))
         nodes = low + (high - low) * np.linspace(0, 1, _NODES[setup.level])
-        return roots.regions(margins, nodes, _ROOTS[setup.level])
+        return roots.regions(partial(setup.variable_at, arguments), thresholds, nodes, _ROOTS[setup.level])

@@ -52,18 +52,19 @@ class Plane(Route):
         count = sum(int(np.prod(site.shape)) for site in sources)
 
         @jax.jit
-        def margins(z: Array) -> Array:
-            seen = world.sense(arguments, stimuli, split(z[:count], sources))
-            return roots.margins(mind.variable(arguments, seen), thresholds)
+        def variable(z: Array) -> Array:
+            return mind.variable(arguments, world.sense(arguments, stimuli, split(z[:count], sources)))
 
-        along = _across_the_boundary(lambda z: margins(z)[0]) if count == 2 else jnp.array([1, 0])
+        along = jnp.array([1.0, 0.0])
+        if count == 2:
+            along = _across_the_boundary(lambda z: roots.margins(variable(z), thresholds)[0])
         aside = jnp.array([-along[1], along[0]])
         offsets, weights = hermegauss(_LINES[level] if count == 2 else 1)
         nodes = jnp.linspace(-REACH, REACH, _NODES[level])
 
         def line(offset: Array) -> Array:
             found = roots.regions(
-                lambda t: margins(t * along + offset * aside), nodes, _ROOTS[level]
+                lambda t: variable(t * along + offset * aside), thresholds, nodes, _ROOTS[level]
             )
             return jax.vmap(lambda region: region.mass(normal_cdf))(found)
 

@@ -27,8 +27,11 @@ class Positive(NamedTuple):
         return sum(self.rises * (1 - cdf(self.roots)), self.first)
 
 
-def positive(f: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
-    """Find up to `most` roots of `f` among evenly spaced `nodes`, differentiably."""
+def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool) -> Positive:
+    """Find up to `most` roots of `f` among evenly spaced `nodes`, differentiably.
+
+    `smooth` says that f has no corners.
+    """
 
     def signs(x: Array) -> Array:
         return jax.lax.stop_gradient(jax.vmap(f)(x.ravel())).reshape(x.shape)
@@ -40,6 +43,15 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
     bend = jnp.where(near, left - 2 * middle + right, 1.0)
     closest = jnp.argmin(jnp.where(near, middle / bend, jnp.inf))
     shift = jnp.where(near, (left - right) / (2 * bend), 0.0)[closest] * (nodes[1] - nodes[0])
+    if not smooth:
+
+        def close_in(best: Array, step: Array) -> tuple[Array, None]:
+            options = best + step * jnp.arange(-4, 5)
+            heights = signs(nodes[closest + 1] + options) * middle[closest]
+            return options[jnp.argmin(heights)], None
+
+        steps = near[closest] * 0.99 * (nodes[1] - nodes[0]) / 5.0 ** jnp.arange(1, 7)
+        shift = jax.lax.scan(close_in, 0 * shift, steps)[0]
     moved = jnp.arange(len(nodes)) == closest + 1
     nodes = nodes + moved * shift
     above = jnp.where(moved, signs(nodes[closest + 1]), values) > 0
@@ -70,7 +82,12 @@ def margins(variable: Array, thresholds: Array) -> Array:
     return variable - others.max(1)
 
 
-def regions(margins_at: Callable[[Array], Array], nodes: Array, most: int) -> Positive:
-    """The positive set of each margin: a `Positive` with a leading axis [margin]."""
-    count = len(jax.eval_shape(margins_at, nodes[0]))
-    return jax.vmap(lambda j: positive(lambda x: margins_at(x)[j], nodes, most))(jnp.arange(count))
+def regions(variable: Callable[[Array], Array], thresholds: Array, nodes: Array, most: int) -> Positive:
+    """The positive set of each margin of `variable`: a `Positive` with a leading axis [margin]."""
+    variable = jax.jit(variable)
+    scores = jax.eval_shape(variable, nodes[0]).shape
+
+    def one(j: Array) -> Positive:
+        return positive(lambda x: margins(variable(x), thresholds)[j], nodes, most, not scores)
+
+    return jax.vmap(one)(jnp.arange((scores or thresholds.shape)[0]))

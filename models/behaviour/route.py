@@ -59,12 +59,16 @@ class Setup:
             return self.mind.local_d(arguments, seen)[0]
         return self.mind.variable(arguments, seen)
 
-    def terms(self, arguments: Arguments) -> int:
-        """Roughly how many numbers Step 2 makes for one display."""
-        if self.mind.rule is not None and not self.mind.rule.arguments.keys() & set(DERIVED):
-            return arguments["set_size"]
+    def cost(self, arguments: Arguments) -> int:
+        """Roughly how many numbers one posterior makes."""
         fixed = self.mind.fixed(dict.fromkeys(self.world.seen))
         return arguments["set_size"] * self.mind.marginal.cost(arguments, fixed)
+
+    def terms(self, arguments: Arguments) -> int:
+        """The same for one decision, which a heuristic rule makes without a posterior."""
+        rule = self.mind.rule
+        heuristic = rule is not None and not rule.arguments.keys() & set(DERIVED)
+        return arguments["set_size"] if heuristic else self.cost(arguments)
 
     def motor_noise(self, arguments: Arguments, estimate: Array) -> Array:
         assert self.motor is not None

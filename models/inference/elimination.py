@@ -14,7 +14,7 @@ from ..columns import suggest
 from ..compiling import in_double, jit_once
 from ..networks import Network
 from ..program import Program, ancestors, placeholder
-from .marginal import MOST_TERMS
+from .marginal import MOST_TERMS, log_prob
 
 _MOST_ROWS = 200_000
 _NO_ARGUMENTS = {"set_size": 1}
@@ -114,7 +114,7 @@ def _factors(
             _NO_ARGUMENTS, lambda n, fn: row.get(n, None if fn is None else placeholder(fn))
         )
         return {
-            n: trace[n]["fn"].log_prob(row[n]) if n in row else jnp.asarray(trace[n]["value"])
+            n: log_prob(trace[n]["fn"], row[n]) if n in row else jnp.asarray(trace[n]["value"])
             for n in scopes
         }
 
@@ -126,8 +126,6 @@ def _factors(
             values[name], scope = tuple(outcomes.tolist()), (*scope, name)
             table = np.where(table[..., None] == outcomes, 0, -np.inf)
         elif sites[name].values:
-            # NumPyro clamps a probability of 0 to the smallest float, which would make it possible.
-            table = np.where(table < -708, -np.inf, table)
             if not np.allclose(np.exp(table).sum(scope.index(name)), 1, atol=1e-3):
                 raise ValueError(
                     f"The probabilities of '{name}' must lie in 0 to 1 and add up to 1."

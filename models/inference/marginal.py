@@ -140,7 +140,7 @@ def _terms(
         if name in fixed:
             value = jnp.broadcast_to(fixed[name], sites[name].shape)
             value = value.astype(int if sites[name].discrete else float)
-            terms.append(_log_prob(base, value))
+            terms.append(log_prob(base, value))
             return value
         value, term = _place(base, coordinates[name], _on_circle(sites[name], sites))
         terms.append(term)
@@ -164,20 +164,26 @@ def _on_circle(site: Site, sites: Mapping[str, Site]) -> bool:
     return site.period is not None and any(math.isclose(site.period, p or 0) for p in periods)
 
 
-def _log_prob(distribution: Any, value: Array) -> Array:
+def log_prob(distribution: Any, value: Array) -> Array:
+    """`distribution.log_prob`, with impossible values at −∞ whatever NumPyro's settings."""
     if isinstance(distribution, dist.VonMises):
         return distribution.log_prob(wrap(value, 2 * np.pi))
-    log_prob = distribution.log_prob(value)
+    found, possible = distribution.log_prob(value), distribution.support(value)
     if distribution.support is dist.constraints.real:
-        return log_prob
-    return jnp.where(distribution.support(value), log_prob, -jnp.inf)
+        return found
+    # NumPyro keeps a probability of 0 or 1 off its bound, which strong evidence would exploit.
+    if isinstance(distribution, dist.BernoulliProbs):
+        possible &= distribution.probs != 1 - value
+    if isinstance(distribution, dist.CategoricalProbs):
+        possible &= found > np.log(np.finfo(float).tiny) + 1
+    return jnp.where(possible, found, -jnp.inf)
 
 
 def _place(distribution: Any, y: Array, on_circle: bool) -> tuple[Array, Array]:
     """The latent's value at the unit-free coordinate y, and the prior's log density of y."""
     support = distribution.support
     if support.is_discrete:
-        return y, _log_prob(distribution, y)
+        return y, log_prob(distribution, y)
     if isinstance(distribution, dist.Normal):
         return distribution.loc + distribution.scale * y, dist.Normal().log_prob(y)
     if (period := period_of(distribution)) is not None:

@@ -12,7 +12,6 @@ import xarray as xr
 from scipy import special, stats
 
 from observerzoo import fitting, models
-from observerzoo.fitting import emulation
 
 
 def assert_equals_grid(draws, grid, log_posterior):
@@ -82,21 +81,19 @@ def test_two_distant_modes_get_their_true_weights():
     )
 
 
-def test_an_emulated_likelihood_gives_the_same_posterior_as_the_likelihood_itself(monkeypatch):
-    model = models.CausalInference()
-    trials = model.simulate(250, seed=1, sigma=4.0, prior=0.5, lapse=0.05)
-    emulated = fitting.fit(model, trials, progress=False)
-    monkeypatch.setattr(emulation.Emulation, "of", lambda *_: None)
-    direct = fitting.fit(model, trials, progress=False)
-    assert emulated.converged and emulated.notes.emulated and not direct.notes.emulated
-    ours, theirs = emulated.summary(), direct.summary()
-    assert np.all(np.abs(ours["mean"] - theirs["mean"]) < 4 * theirs["sd"] * np.sqrt(2 / 400))
-    np.testing.assert_allclose(ours["sd"], theirs["sd"], rtol=0.2)
-    pointwise = [
-        fit.idata["log_likelihood"]["response"].mean(("chain", "draw"))
-        for fit in (emulated, direct)
-    ]
-    np.testing.assert_allclose(*pointwise, atol=0.1)
+def test_an_emulated_likelihood_equals_a_dense_grid():
+    model, values = models.CausalInference(spread=15), {"prior": 0.5, "lapse": 0.05}
+    trials = model.simulate(250, seed=1, sigma=4.0, **values)
+    fit = fitting.fit(model, trials, fixed=values, progress=False)
+    stimuli, grid = trials.filter(like="stimulus").to_numpy(), np.linspace(np.log(2), np.log(8), 50)
+    z = special.ndtri(stats.qmc.Sobol(2, rng=0).random(2048))
+    yes = [np.mean(oracles.common_source_ratio(stimuli[:, None] + s * z, np.full(2, s), 15) > 0, 1) for s in np.exp(grid)]
+    pointwise = stats.bernoulli.logpmf(trials.response.to_numpy(), 0.025 + 0.95 * np.array(yes))
+    log_posterior = pointwise.sum(1) + stats.norm.logpdf(grid, np.log(stimuli.std() / 2), 1.5)
+    assert fit.converged and fit.notes.emulated
+    assert_equals_grid(np.log(fit.idata["posterior"]["sigma"].to_numpy()), grid, log_posterior)
+    stored = fit.idata["log_likelihood"]["response"].mean(("chain", "draw"))
+    np.testing.assert_allclose(stored, special.softmax(log_posterior) @ pointwise, atol=0.05)
 
 
 MODEL = models.Discrimination()

@@ -144,19 +144,14 @@ def test_discounting_integrates_over_the_viewing_angle():
         np.testing.assert_allclose(computed, special.expit(trapezoid - rectangle), atol=1e-4)
 
 
-def common_source_ratio(x, sigma, spread):
-    one = stats.multivariate_normal(cov=spread**2 + np.diag(sigma**2)).logpdf(x)
-    return one - stats.norm.logpdf(x, 0, np.hypot(spread, sigma)).sum(-1)
-
-
 def test_causal_inference_matches_its_closed_form_and_a_dense_integral():
     sigma, displays = np.array([2.0, 7.0]), np.array([[0, 0], [-5, 6], [20, 12], [30, -10.0]])
     model = models.CausalInference(spread=15)
     np.testing.assert_allclose(
-        model.d(displays, sigma=sigma), common_source_ratio(displays, sigma, 15), atol=1e-9
+        model.d(displays, sigma=sigma), oracles.common_source_ratio(displays, sigma, 15), atol=1e-9
     )
     z = special.ndtri(stats.qmc.Sobol(2, rng=0).random(2**19))
-    expected = [np.mean(common_source_ratio(s + sigma * z, sigma, 15) > 0) for s in displays]
+    expected = [np.mean(oracles.common_source_ratio(s + sigma * z, sigma, 15) > 0) for s in displays]
     computed = model.response_probability(oracles.table(displays), sigma=sigma[None])
     np.testing.assert_allclose(computed[:, 1], expected, atol=3e-4)
 

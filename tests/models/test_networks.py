@@ -82,6 +82,7 @@ def test_values_that_start_at_one_deterministic_nodes_and_continuous_evidence():
     ("network", "node", "given", "message"),
     [
         (dice, "second", {"first": 1, "six": 1}, "impossible"),
+        (dice, "second", {"total": 6, "six": 0}, "impossible"),
         (dice, "second", {"first": 0}, "cannot be 0"),
         (dice, "heard", {}, "'heard' is not a single discrete value"),
         (dice, "frist", {}, "Did you mean 'first'"),
