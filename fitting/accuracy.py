@@ -38,23 +38,29 @@ class Agreement(NamedTuple):
     agrees: bool
 
 
-def against_simulation(
-    problem: Problem, levels: Levels, computed: np.ndarray, rng: np.random.Generator
-) -> Agreement:
-    """Simulate trials of every set size; of one only for the zoo, whose tests cover the rest."""
-    experiment, response = problem.experiment, problem.response
-    set_size = experiment.design.set_size
-    sizes = np.unique(set_size)
-    if not problem.own_program:
-        sizes = sizes[len(sizes) // 2 :][:1]
-    rows = np.concatenate([rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes])
-    simulated, computed = experiment.take(rows).simulate(levels, rng, _REPEATS), computed[rows]
-    if experiment.setup.mind.report == "estimate":
-        frequency = np.mean(simulated <= response[rows, None], axis=1, keepdims=True)
-    else:
-        frequency = (simulated[..., None] == np.arange(computed.shape[1])).mean(1)
-    variance = computed * (1 - computed) / _REPEATS
-    error = frequency - computed
-    rms, expected = np.sqrt(np.mean(error**2)), np.sqrt(np.abs(variance).mean())
-    close = np.abs(error) < 5 * np.sqrt(np.abs(variance)) + 0.03
-    return Agreement(float(rms), float(expected), bool(close.all() and rms < 1.5 * expected + 0.01))
+class Simulation:
+    """Some trials of every set size; of one only for the zoo, whose tests cover the rest."""
+
+    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
+        set_size = problem.experiment.design.set_size
+        sizes = np.unique(set_size)
+        if not problem.own_program:
+            sizes = sizes[len(sizes) // 2 :][:1]
+        self._rows = np.concatenate([rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes])
+        self._experiment, self._response = problem.experiment.take(self._rows), problem.response[self._rows]
+
+    def run(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
+        """Responses, [trial, repeat]."""
+        return self._experiment.simulate(levels, rng, _REPEATS)
+
+    def compare(self, levels: Levels, computed: np.ndarray, rng: np.random.Generator) -> Agreement:
+        """`computed` is `Pointwise.check` for all trials."""
+        simulated, computed = self.run(levels, rng), computed[self._rows]
+        if self._experiment.setup.mind.report == "estimate":
+            frequency = np.mean(simulated <= self._response[:, None], axis=1, keepdims=True)
+        else:
+            frequency = (simulated[..., None] == np.arange(computed.shape[1])).mean(1)
+        error, variance = frequency - computed, np.abs(computed * (1 - computed)) / _REPEATS
+        rms, expected = float(np.sqrt(np.mean(error**2))), float(np.sqrt(variance.mean()))
+        close = np.abs(error) < 5 * np.sqrt(variance) + 0.03
+        return Agreement(rms, expected, bool(close.all() and rms < 1.5 * expected + 0.01))

@@ -15,7 +15,7 @@ from .target import Target
 
 _ROUNDS = 10
 _MOST_SHRINKAGE = 5.0
-_TERMS = 36
+_TERMS = 35
 
 _per_slot = jit(Emulator.per_slot)
 

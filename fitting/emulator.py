@@ -29,7 +29,7 @@ Box = dict[str, np.ndarray]
 """The ends of each parameter's range on its link scale: [2, level]."""
 
 _MOST_AXES = 7
-_MOST_DEGREE = 10
+_MOST_DEGREE = 5
 _LAPSE = 0.01
 """The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
 
@@ -149,7 +149,7 @@ class Workshop:
         count = len(self.axes)
         # Evenly spread points, by the additive recurrence on the generalized golden ratio.
         ratio = max(np.roots([1, *[0] * (count - 1), -1, -1]).real)
-        steps = np.arange(1, 2 * len(self.powers) + 1)[:, None] * ratio ** -np.arange(
+        steps = np.arange(1, int(1.6 * len(self.powers)) + 3)[:, None] * ratio ** -np.arange(
             1.0, count + 1
         )
         u = np.cos(np.pi * ((0.5 + steps) % 1))

@@ -15,7 +15,7 @@ from .progress import Progress
 from .target import Target, in_parallel
 
 _PRIOR_DRAWS = 1000
-_CHECK_DRAWS = 16
+_CHECK_DRAWS = 12
 _MOST_WIDENINGS = 5
 
 
@@ -47,14 +47,14 @@ class Solver:
     def solve(self) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
         problem, rng = self._problem, self._rng
-        finer = None
+        finer, simulation = None, accuracy.Simulation(problem, rng)
         likelihood = problem.likelihood(0)
         costly = likelihood.behaviour.route.costly
-        finest = 2 if costly else FINEST
+        finest = 3 if costly else FINEST
         for level in range(finest):
             self._progress.tell("Refining the likelihood" if level else "Compiling")
             last = level + 1 == finest
-            # The longest compilation starts first. The rest, and a slow import, overlap with it.
+            # The longest compilation starts first. The others, and a slow import, overlap with it.
             direct = None if costly else Target(problem.unknowns, likelihood.condensed())
             exact = finer or Evaluator(problem, likelihood)
             start = self._emulation.box if self._emulation else self._prior_draws
@@ -65,6 +65,7 @@ class Solver:
             likelihood = problem.likelihood(level + 1)
             finer = Evaluator(problem, likelihood)
             import_module("arviz_stats.base")
+            simulation.run({**problem.experiment.reference, **problem.unknowns.fixed}, rng)
             chains = self._warm_up(target)
             if not last and not emulation and self._error(target, finer, chains.recent).matters:
                 continue
@@ -76,8 +77,7 @@ class Solver:
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
         at_estimate = exact.pointwise(estimate, rng)
-        agreement = accuracy.against_simulation(
-            problem, exact.levels(estimate), at_estimate.check, rng
+        agreement = simulation.compare(exact.levels(estimate), at_estimate.check, rng
         )
         floor = np.log(3 * problem.experiment.route.floor)
         unresolved = int(np.sum(at_estimate.log_likelihood < floor)) * problem.discrete

@@ -45,6 +45,8 @@ class Setup:
     period: float | None = None
     pooling: str | None = None
     """How independent items make the decision: "sum", "max" or "argmax"; None if they do not."""
+    summed: bool = False
+    """Whether `Mind.summed` is the decision variable, for a route that does not pool items."""
     unit: float = 1.0
     """The size of an item's typical decision variable: 1 for a log likelihood ratio."""
     level: int = 0

@@ -59,7 +59,8 @@ class Sobol(Route):
         sources = world.sources(arguments)
 
         def decide(z: Array) -> Array:
-            return mind.variable(arguments, world.sense(arguments, stimuli, split(z, sources)))
+            seen = world.sense(arguments, stimuli, split(z, sources))
+            return (mind.summed if self.setup.summed else mind.variable)(arguments, seen)
 
         variable = jax.vmap(decide)(normals)
         fraction = 0.1 * (1024 / len(normals)) ** 0.25

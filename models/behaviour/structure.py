@@ -86,6 +86,9 @@ def choose(
         asked.append("linear")
     if itemwise and not single and mind.report == "choice":
         asked += ["sum", "max"]
+    plated = all(sites[name].shape == (set_size,) for name in world.seen)
+    if not itemwise and plated and mind.report == "choice" and "set_size" in world.program.arguments:
+        asked.append("summed")
     if itemwise and mind.report == "item" and len(mind.given) == 1:
         asked.append("argmax")
     if itemwise and gamma and mind.report in ("choice", "item"):
@@ -113,7 +116,7 @@ def choose(
         return Estimates if single and itemwise and setup.period is None else Sobol, setup
     if exact_noise and count <= 2 and not noisy:
         return Crossings if single else Plane, setup
-    return Sobol, setup
+    return Sobol, replace(setup, summed="summed" in holds)
 
 
 def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Site]) -> Probes:
@@ -218,7 +221,9 @@ def _gaps(
         gaps, typical = {}, variable
         if "linear" in asked:
             gaps["linear"] = _linear_gap(setup, arguments, probe, variable)
-        if set(asked) - {"linear"}:
+        if "summed" in asked:
+            gaps["summed"] = _gap(variable, setup.mind.summed(arguments, seen))
+        if set(asked) - {"linear", "summed"}:
             itemwise, typical = _itemwise_gaps(setup, arguments, probe, seen, variable, asked)
             gaps |= itemwise
         return gaps, jnp.abs(typical).ravel()[0]

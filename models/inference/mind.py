@@ -1,5 +1,6 @@
 """The observer's side of a trial: from what is seen to a posterior and a decision variable."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -73,12 +74,14 @@ class Mind:
         else:
             alone, sign = self, 1
 
-        def one(own: Arguments, seen: Values) -> Array:
-            own = {**arguments, **own, "set_size": 1}
+        def ratio(own: Arguments, seen: Values) -> Array:
             return alone.d(own, seen) - alone.prior_log_odds(own)
 
-        per_item = {name: value for name, value in arguments.items() if jnp.ndim(value)}
-        return sign * jax.vmap(one)(per_item, {name: x[:, None] for name, x in seen.items()})
+        return sign * _each_item(ratio, arguments, seen)
+
+    def summed(self, arguments: Arguments, seen: Values) -> Array:
+        """log mean exp of the variable on each item alone: in search, `variable` at 1/N the cost."""
+        return logsumexp(_each_item(self.variable, arguments, seen)) - jnp.log(arguments["set_size"])
 
     def prior_log_odds(self, arguments: Arguments) -> Array:
         trace = self.marginal.program.run(arguments, estimates.any_value)
@@ -123,3 +126,10 @@ class Mind:
     def thresholds(self, arguments: Arguments) -> Array:
         """The rising criteria on the decision variable; the response is how many lie below it."""
         return jnp.zeros(1) if self.criteria is None else jnp.atleast_1d(self.criteria(arguments))
+
+
+def _each_item(f: Callable[[Arguments, Values], Array], arguments: Arguments, seen: Values) -> Array:
+    """`f` on a display of each item by itself: [item]."""
+    own = {name: value for name, value in arguments.items() if jnp.ndim(value)}
+    alone = {name: x[:, None] for name, x in seen.items()}
+    return jax.vmap(lambda own, seen: f({**arguments, **own, "set_size": 1}, seen))(own, alone)
