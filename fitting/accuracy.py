@@ -46,8 +46,13 @@ class Simulation:
         sizes = np.unique(set_size)
         if not problem.own_program:
             sizes = sizes[len(sizes) // 2 :][:1]
-        self._rows = np.concatenate([rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes])
-        self._experiment, self._response = problem.experiment.take(self._rows), problem.response[self._rows]
+        self._rows = np.concatenate(
+            [rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes]
+        )
+        self._experiment, self._response = (
+            problem.experiment.take(self._rows),
+            problem.response[self._rows],
+        )
 
     def run(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
         """Responses, [trial, repeat]."""

@@ -26,6 +26,8 @@ class Emulation:
     ) -> None:
         """`start` is the first box, or draws from the prior for it to span."""
         self._problem, self._exact, self.workshop = problem, exact, workshop
+        self.has_gaps = False
+        """Whether the likelihood gave up anywhere, as it does on too many crossings."""
         self.box = start if isinstance(start, dict) else self._span(start, 0.02)
         self.target = Target(problem.unknowns, workshop.fit(self.box, None))
 
@@ -49,7 +51,13 @@ class Emulation:
         }
 
     def refit(self) -> None:
-        self.emulator = self.workshop.fit(self.box, self._exact.log_likelihood)
+        def watched(levels: Levels) -> np.ndarray:
+            values = self._exact.log_likelihood(levels)
+            if np.isnan(values).any():
+                self.has_gaps = True
+            return values
+
+        self.emulator = self.workshop.fit(self.box, watched)
         self.target.replace(self.emulator)
 
     def per_trial(self, levels: Levels) -> np.ndarray:

@@ -65,7 +65,9 @@ def fit(
     """
     options: dict[str, Any] = {"priors": priors, "fixed": fixed, "seed": seed, "chains": chains}
     found = Fits(
-        fit_each(model, trials, formulas, ess=ess, max_draws=max_draws, progress=progress, **options)
+        fit_each(
+            model, trials, formulas, ess=ess, max_draws=max_draws, progress=progress, **options
+        )
     )
     for subject, one in found.items():
         if not one.converged:
@@ -101,7 +103,8 @@ def fit_each(
     """Like `fit`, but yields (subject, fit) as each finishes. All input is checked beforehand."""
     for name, value, least in (
         ("seed", seed, 0),
-        ("chains", chains, 2), ("ess", ess, LEAST_ESS),
+        ("chains", chains, 2),
+        ("ess", ess, LEAST_ESS),
         ("max_draws", max_draws, 20),
     ):
         if not isinstance(value, int | np.integer) or value < least:
@@ -119,7 +122,9 @@ def fit_each(
     def run(number: int, job: _Job) -> tuple[Any, Fit]:
         prefix = f"Subject {job.subject} ({number + 1} of {len(jobs)}): " if len(jobs) > 1 else ""
         with Progress(progress, prefix) as shown:
-            return job.subject, _run(model, job, terms, int(seed), Goal(chains, max_draws, ess), shown)
+            return job.subject, _run(
+                model, job, terms, int(seed), Goal(chains, max_draws, ess), shown
+            )
 
     return itertools.starmap(run, enumerate(jobs))
 

@@ -12,7 +12,7 @@ from scipy import special
 from .modes import Mode
 from .target import Target
 
-_POPULATION = 1536
+_POPULATION = 640, 1536
 _LEAST_ROUNDS, _MOST_ROUNDS = 10, 40
 _COMPONENTS = 14
 _FREEDOM = 8.0
@@ -86,7 +86,7 @@ class Population:
         self._target, self._unit, self._rng = target, unit, rng
         centres, roots = np.array([m.y for m in modes]), np.array([m.root for m in modes])
         self._at_modes = self._fitted = Mixture(np.ones(len(modes)) / len(modes), centres, roots)
-        self.y = self._fitted.draw(rng, _POPULATION)
+        self.y = self._fitted.draw(rng, np.clip(160 * len(unit), *_POPULATION))
         self._potential = target.potentials(self.y)
 
     @property

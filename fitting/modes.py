@@ -97,7 +97,7 @@ class _Search:
 
     def climb_from(self, starts: list[np.ndarray]) -> None:
         for peak in sorted(in_parallel(self._climb, starts), key=_height):
-            if not peak.gradient.any() or self._is_known(peak.y, peak.potential):
+            if not peak.valid or self._is_known(peak.y, peak.potential):
                 continue
             gap = peak.potential - self.best.potential if self.modes else 0
             self.rivals |= gap < _RIVAL and any(m.distance(peak.y) >= 2 for m in self.modes)

@@ -16,6 +16,7 @@ from .target import Target, in_parallel
 
 _PRIOR_DRAWS = 1000
 _CHECK_DRAWS = 12
+_GAP_DRAWS = 64
 _MOST_WIDENINGS = 5
 
 
@@ -60,14 +61,23 @@ class Solver:
             start = self._emulation.box if self._emulation else self._prior_draws
             self._emulation = emulation = Emulation.of(problem, exact, level, start)
             target = (
-                emulation.target if emulation else direct or Target(problem.unknowns, likelihood.condensed())
+                emulation.target
+                if emulation
+                else direct or Target(problem.unknowns, likelihood.condensed())
             )
             likelihood = problem.likelihood(level + 1)
             finer = Evaluator(problem, likelihood)
             import_module("arviz_stats.base")
             simulation.run({**problem.experiment.reference, **problem.unknowns.fixed}, rng)
+            if not last and not emulation and self._has_gaps(target, finer):
+                continue
             chains = self._warm_up(target)
-            if not last and not emulation and self._error(target, finer, chains.recent).matters:
+            coarse = (
+                emulation.has_gaps
+                if emulation
+                else self._error(target, finer, chains.recent).matters
+            )
+            if coarse and not last:
                 continue
             self._sample(chains)
             self._progress.tell("Checking the likelihood")
@@ -77,8 +87,7 @@ class Solver:
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
         at_estimate = exact.pointwise(estimate, rng)
-        agreement = simulation.compare(exact.levels(estimate), at_estimate.check, rng
-        )
+        agreement = simulation.compare(exact.levels(estimate), at_estimate.check, rng)
         floor = np.log(3 * problem.experiment.route.floor)
         unresolved = int(np.sum(at_estimate.log_likelihood < floor)) * problem.discrete
         per_trial = self._per_trial(exact, chains.draws)
@@ -92,6 +101,14 @@ class Solver:
             agreement,
             unresolved,
         )
+
+    def _has_gaps(self, target: Target, finer: Evaluator) -> bool:
+        """Whether this level gives up on plausible values that the next can handle.
+
+        Chains would shun them, and a check at the chains' draws could never show it.
+        """
+        points = in_parallel(target.at, self._prior_draws[:_GAP_DRAWS])
+        return any(np.isfinite(finer.potential(point.y)) for point in points if not point.valid)
 
     def _warm_up(self, target: Target) -> Chains:
         self._progress.tell("Finding the posterior's modes")

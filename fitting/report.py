@@ -85,16 +85,28 @@ def _traces(posterior: dict[str, np.ndarray], tree: xr.DataTree) -> Figure:
 
 
 def _loo(tree: xr.DataTree) -> Any:
-    log_likelihood = tree["log_likelihood"]["response"].to_numpy().reshape(-1, tree["observed_data"].sizes["trial"])
+    log_likelihood = (
+        tree["log_likelihood"]["response"]
+        .to_numpy()
+        .reshape(-1, tree["observed_data"].sizes["trial"])
+    )
     # ArviZ cannot smooth a trial whose least likely draws are all alike, and there is no need to.
     varied = np.quantile(log_likelihood, 0.01, axis=0) > log_likelihood.min(0) + 1e-12
     each = np.log(len(log_likelihood)) - special.logsumexp(-log_likelihood, axis=0)
     bad = 0
     if varied.any():
-        groups = {"posterior": tree["posterior"].to_dataset(), "log_likelihood": tree["log_likelihood"].to_dataset().isel(trial=varied)}
+        groups = {
+            "posterior": tree["posterior"].to_dataset(),
+            "log_likelihood": tree["log_likelihood"].to_dataset().isel(trial=varied),
+        }
         # The page reports the Pareto k values that ArviZ would warn about.
         with warnings.catch_warnings(action="ignore"):
             loo = arviz_stats.loo(xr.DataTree.from_dict(groups), pointwise=True)
         each[varied], bad = loo.elpd_i, int((loo.pareto_k > loo.good_k).sum())
     fitted = special.logsumexp(log_likelihood, axis=0) - np.log(len(log_likelihood))
-    return {"elpd": each.sum(), "se": each.std() * np.sqrt(len(each)), "p": (fitted - each).sum(), "bad": bad}
+    return {
+        "elpd": each.sum(),
+        "se": each.std() * np.sqrt(len(each)),
+        "p": (fitted - each).sum(),
+        "bad": bad,
+    }

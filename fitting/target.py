@@ -32,6 +32,10 @@ class Point(NamedTuple):
     """Minus the log posterior density."""
     gradient: np.ndarray
 
+    @property
+    def valid(self) -> bool:
+        return bool(self.potential < _INVALID and np.isfinite(self.gradient).all())
+
 
 class Stride(NamedTuple):
     step: float
@@ -79,8 +83,7 @@ class Target:
         """The potential and its gradient: a transition of length zero from an impossible start."""
         zero, identity, key = self._still
         point, _ = self._run(Point(y, _INVALID, zero), zero, identity, Stride(0.0, 1), key)
-        valid = point.potential < _INVALID and np.isfinite(point.gradient).all()
-        return point if valid else Point(y, _INVALID, zero)
+        return point if point.valid else Point(y, _INVALID, zero)
 
     def potentials(self, y: np.ndarray, parallel: bool = True) -> np.ndarray:
         """The potential alone at many points, [point, unknown]. The first call must be parallel."""

@@ -1,16 +1,17 @@
 """An observer facing a table of trials: the link from parameter values to behaviour."""
 
+import warnings
 from dataclasses import dataclass, replace
-from typing import Any
 
-import jax
 import numpy as np
 
 from .behaviour import simulation
-from .behaviour.responses import Behaviour, Choices
+from .behaviour.responses import Behaviour, Choices, Reproductions
 from .behaviour.route import FINEST, Route, Setup
 from .compiling import jit
 from .design import Design, Levels
+
+_UNSETTLED = 0.005
 
 
 @dataclass(frozen=True)
@@ -38,30 +39,27 @@ class Experiment:
         lapse = design.index["lapse"]
         return Behaviour(route, self.columns, kind, lapse, set_size, self.span, self.step)
 
-    def converged(self, parameters: Levels, values: np.ndarray | None = None) -> np.ndarray:
-        """Probabilities [trial, response], each trial refined until it stops changing.
-
-        For continuous responses, the CDF at `values`, [trial, value].
-        """
+    def converged(self, parameters: Levels) -> np.ndarray:
+        """Probabilities [trial, response], each trial refined until it stops changing."""
         rows = np.arange(len(self.design))
-        result, _ = self._probabilities(parameters, values, 1)
+        result = np.array(respond(self.behaviour(1), parameters).probability)
         for level in range(2, FINEST + 1):
-            if not len(rows):
-                break
-            part = None if values is None else values[rows]
-            finer, tolerance = self.take(rows)._probabilities(parameters, part, level)
+            behaviour = self.take(rows).behaviour(level)
+            finer = np.asarray(respond(behaviour, parameters).probability)
             change = np.abs(finer - result[rows, : finer.shape[1]]).max(1)
             result[rows, : finer.shape[1]] = finer
-            rows = rows[~(change < tolerance)]
+            rows = rows[~(change < behaviour.route.tolerance)]
+            if not len(rows):
+                return result
         if not np.isfinite(result).all():
-            raise ValueError("These parameter values give the program an invalid distribution.")
+            raise ValueError(
+                "These parameter values give the program an invalid distribution, or a decision"
+                " that flips too often to follow. Check the values."
+            )
+        if change.max() > _UNSETTLED:
+            message = f"{len(rows)} trial(s) may be off by {change.max():.1g} in probability."
+            warnings.warn(f"{message} Their noise is too extreme to resolve.", stacklevel=5)
         return result
-
-    def _probabilities(
-        self, parameters: Levels, values: np.ndarray | None, level: int
-    ) -> tuple[np.ndarray, float]:
-        behaviour = self.behaviour(level)
-        return np.array(_evaluate(behaviour, parameters, values)), behaviour.route.tolerance
 
     def simulate(self, parameters: Levels, rng: np.random.Generator, repeats: int) -> np.ndarray:
         """Responses drawn by running the program and the observer: [trial, repeat]."""
@@ -76,6 +74,5 @@ class Experiment:
 
 
 @jit
-def _evaluate(behaviour: Behaviour, parameters: Levels, values: Any) -> jax.Array:
-    responses = behaviour(parameters)
-    return responses.probability if isinstance(responses, Choices) else responses.cdf(values)
+def respond(behaviour: Behaviour, parameters: Levels) -> Choices | Reproductions:
+    return behaviour(parameters)

@@ -12,7 +12,7 @@ from jax import Array
 from . import binding, columns
 from .behaviour.responses import Reproductions
 from .behaviour.sobol import Sobol
-from .compiling import jit
+from .experiment import respond
 from .program import Program
 
 if TYPE_CHECKING:
@@ -35,12 +35,7 @@ def _reproductions(
     if model.coding.report != "estimate":
         raise ValueError("This model's response is a choice. Call response_probability instead.")
     experiment, levels = binding.at_values(model, model.displays(trials), given)
-    return _apply(experiment.behaviour(1 if experiment.route is Sobol else _FINE), levels)
-
-
-@jit
-def _apply(behaviour: Any, levels: Any) -> Any:
-    return behaviour(levels)
+    return respond(experiment.behaviour(1 if experiment.route is Sobol else _FINE), levels)
 
 
 def density(
@@ -85,7 +80,7 @@ def roc(
     experiment = replace(experiment, setup=replace(experiment.setup, mind=swept))
     lapse = levels["lapse"][experiment.design.index["lapse"], None]
     attentive = {**levels, "lapse": 0 * levels["lapse"]}
-    below = np.cumsum(_apply(experiment.behaviour(1), attentive).probability, axis=1)[:, :-1]
+    below = np.cumsum(respond(experiment.behaviour(1), attentive).probability, axis=1)[:, :-1]
     yes = (1 - lapse) * (1 - np.asarray(below)) + lapse / 2
     rates = {"false_alarm_rate": yes[~signal].mean(0), "hit_rate": yes[signal].mean(0)}
     return pd.DataFrame({"shift": shifts, **rates})

@@ -85,5 +85,3 @@ def gaussian_classes(stimulus, sigma, prior, means, sds):
 def common_source_ratio(x, sigma, spread):
     one = stats.multivariate_normal(cov=spread**2 + np.diag(sigma**2)).logpdf(x)
     return one - stats.norm.logpdf(x, 0, np.hypot(spread, sigma)).sum(-1)
-
-

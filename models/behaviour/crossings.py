@@ -19,7 +19,7 @@ from .route import Route, Setup, between, blockwise, pytree, static
 
 _NODES = (64, 160, 400, 1000, 2500)
 _MOST_DENSE = 32
-_ROOTS = (2, 6, 12, 24, 48)
+_ROOTS = (2, 6, 16, 40, 100)
 
 
 @pytree
@@ -86,4 +86,6 @@ class Crossings(Route):
         arguments = {**arguments, "set_size": 1}
         thresholds = setup.mind.thresholds(arguments)
         nodes = low + (high - low) * np.linspace(0, 1, _NODES[setup.level])
-        return roots.regions(partial(setup.variable_at, arguments), thresholds, nodes, _ROOTS[setup.level])
+        return roots.regions(
+            partial(setup.variable_at, arguments), thresholds, nodes, _ROOTS[setup.level]
+        )

@@ -17,7 +17,7 @@ from .route import Group, Route, Setup, between, example, is_costly, join, pytre
 
 _LINES = (7, 16, 40, 100, 250)
 _NODES = (16, 24, 40, 64, 128)
-_ROOTS = (2, 4, 4, 6, 12)
+_ROOTS = (2, 4, 6, 8, 12)
 _TURNS = np.linspace(0, 2 * np.pi, 8, endpoint=False) + 0.1
 _COMPASS = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 
@@ -53,7 +53,9 @@ class Plane(Route):
 
         @jax.jit
         def variable(z: Array) -> Array:
-            return mind.variable(arguments, world.sense(arguments, stimuli, split(z[:count], sources)))
+            return mind.variable(
+                arguments, world.sense(arguments, stimuli, split(z[:count], sources))
+            )
 
         along = jnp.array([1.0, 0.0])
         if count == 2:

@@ -19,7 +19,7 @@ class Positive(NamedTuple):
     rises: Array
     """[root]: 1 where the function turns positive, −1 where it turns negative, 0 if unused."""
     first: Array
-    """Whether it is positive before the first root."""
+    """Whether it is positive before the first root. NaN if there are too many roots to list."""
 
     def mass(self, cdf: Callable[[Array], Array]) -> Array:
         """The set's probability under a distribution with this CDF."""
@@ -71,7 +71,8 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool)
     # The last step is a secant through values that carry the parameters' gradients.
     start, end = jax.vmap(f)(jnp.concatenate([low, low + step])).reshape(2, -1)
     fraction = start / jnp.where((rises != 0) & (start != end), start - end, jnp.inf)
-    return Positive(low + step * fraction, rises, above[0].astype(float))
+    first = jnp.where(passed[-1] > most, jnp.nan, above[0].astype(float))
+    return Positive(low + step * fraction, rises, first)
 
 
 def margins(variable: Array, thresholds: Array) -> Array:
@@ -82,10 +83,14 @@ def margins(variable: Array, thresholds: Array) -> Array:
     return variable - others.max(1)
 
 
-def regions(variable: Callable[[Array], Array], thresholds: Array, nodes: Array, most: int) -> Positive:
+def regions(
+    variable: Callable[[Array], Array], thresholds: Array, nodes: Array, most: int
+) -> Positive:
     """The positive set of each margin of `variable`: a `Positive` with a leading axis [margin]."""
     variable = jax.jit(variable)
     scores = jax.eval_shape(variable, nodes[0]).shape
+
+    most *= scores[0] - 1 if scores else 1
 
     def one(j: Array) -> Positive:
         return positive(lambda x: margins(variable(x), thresholds)[j], nodes, most, not scores)

@@ -87,7 +87,12 @@ def choose(
     if itemwise and not single and mind.report == "choice":
         asked += ["sum", "max"]
     plated = all(sites[name].shape == (set_size,) for name in world.seen)
-    if not itemwise and plated and mind.report == "choice" and "set_size" in world.program.arguments:
+    if (
+        not itemwise
+        and plated
+        and mind.report == "choice"
+        and "set_size" in world.program.arguments
+    ):
         asked.append("summed")
     if itemwise and mind.report == "item" and len(mind.given) == 1:
         asked.append("argmax")

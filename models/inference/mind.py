@@ -81,7 +81,9 @@ class Mind:
 
     def summed(self, arguments: Arguments, seen: Values) -> Array:
         """log mean exp of the variable on each item alone: in search, `variable` at 1/N the cost."""
-        return logsumexp(_each_item(self.variable, arguments, seen)) - jnp.log(arguments["set_size"])
+        return logsumexp(_each_item(self.variable, arguments, seen)) - jnp.log(
+            arguments["set_size"]
+        )
 
     def prior_log_odds(self, arguments: Arguments) -> Array:
         trace = self.marginal.program.run(arguments, estimates.any_value)
@@ -128,7 +130,9 @@ class Mind:
         return jnp.zeros(1) if self.criteria is None else jnp.atleast_1d(self.criteria(arguments))
 
 
-def _each_item(f: Callable[[Arguments, Values], Array], arguments: Arguments, seen: Values) -> Array:
+def _each_item(
+    f: Callable[[Arguments, Values], Array], arguments: Arguments, seen: Values
+) -> Array:
     """`f` on a display of each item by itself: [item]."""
     own = {name: value for name, value in arguments.items() if jnp.ndim(value)}
     alone = {name: x[:, None] for name, x in seen.items()}

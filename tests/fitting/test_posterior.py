@@ -2,6 +2,7 @@
 
 import arviz_plots
 import arviz_stats
+import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
 import numpyro.distributions as dist
@@ -81,13 +82,29 @@ def test_two_distant_modes_get_their_true_weights():
     )
 
 
+def test_a_rule_with_many_crossings_is_not_fitted_as_if_it_had_few():
+    def rule(measurement, pitch):
+        return jnp.cos(measurement * pitch)
+
+    model = models.Discrimination(rule=rule, priors={"pitch": dist.Uniform(0.1, 1.0)})
+    trials = model.simulate(
+        pd.DataFrame({"stimulus": np.linspace(-6, 6, 200)}), sigma=0.5, pitch=0.9
+    )
+    fit = fitting.fit(model, trials, fixed={"sigma": 0.5, "lapse": 0.02}, progress=False)
+    assert fit.converged and fit.notes.level > 0
+    assert abs(fit.summary()["mean"]["pitch"] - 0.9) < 3.5 * fit.summary()["sd"]["pitch"] < 0.1
+
+
 def test_an_emulated_likelihood_equals_a_dense_grid():
     model, values = models.CausalInference(spread=15), {"prior": 0.5, "lapse": 0.05}
     trials = model.simulate(250, seed=1, sigma=4.0, **values)
     fit = fitting.fit(model, trials, fixed=values, progress=False)
     stimuli, grid = trials.filter(like="stimulus").to_numpy(), np.linspace(np.log(2), np.log(8), 50)
     z = special.ndtri(stats.qmc.Sobol(2, rng=0).random(2048))
-    yes = [np.mean(oracles.common_source_ratio(stimuli[:, None] + s * z, np.full(2, s), 15) > 0, 1) for s in np.exp(grid)]
+    yes = [
+        np.mean(oracles.common_source_ratio(stimuli[:, None] + s * z, np.full(2, s), 15) > 0, 1)
+        for s in np.exp(grid)
+    ]
     pointwise = stats.bernoulli.logpmf(trials.response.to_numpy(), 0.025 + 0.95 * np.array(yes))
     log_posterior = pointwise.sum(1) + stats.norm.logpdf(grid, np.log(stimuli.std() / 2), 1.5)
     assert fit.converged and fit.notes.emulated

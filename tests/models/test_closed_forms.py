@@ -151,7 +151,9 @@ def test_causal_inference_matches_its_closed_form_and_a_dense_integral():
         model.d(displays, sigma=sigma), oracles.common_source_ratio(displays, sigma, 15), atol=1e-9
     )
     z = special.ndtri(stats.qmc.Sobol(2, rng=0).random(2**19))
-    expected = [np.mean(oracles.common_source_ratio(s + sigma * z, sigma, 15) > 0) for s in displays]
+    expected = [
+        np.mean(oracles.common_source_ratio(s + sigma * z, sigma, 15) > 0) for s in displays
+    ]
     computed = model.response_probability(oracles.table(displays), sigma=sigma[None])
     np.testing.assert_allclose(computed[:, 1], expected, atol=3e-4)
 
