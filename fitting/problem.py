@@ -19,7 +19,8 @@ from .unknowns import Unknowns
 @pytree
 class Likelihood:
     behaviour: Behaviour
-    response: np.ndarray
+    response: Any
+    """[trial]"""
     count: np.ndarray | float = 1.0
     """How many trials each one stands for."""
 

@@ -28,7 +28,7 @@ _LIBRARIES = ("observerzoo", "jax", "numpyro", "numpy", "arviz-stats")
 def in_zoo(model: Observer) -> bool:
     """Whether the model is the package's own, with no function of the user's in it."""
     parts = [type(model), model.definition.setup.world.program.function]
-    packaged = all(part.__module__.startswith("observerzoo.") for part in parts)
+    packaged = all(str(part.__module__).startswith("observerzoo.") for part in parts)
     return packaged and not any(map(callable, model.arguments.values()))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from numpyro import handlers
@@ -81,7 +82,7 @@ class Program:
 
         trace = handlers.trace(handlers.substitute(self, substitute_fn=substitute))
         # Values are abstract here, so NumPyro's checks could only slow the tracing down.
-        with dist.distribution.validation_enabled(False):
+        with numpyro.validation_enabled(False):
             sites = trace.get_trace(arguments)
         return {name: site for name, site in sites.items() if site["type"] != "plate"}
 

@@ -38,9 +38,8 @@ def visual_search(
     location = numpyro.sample("location", dist.Categorical(jnp.ones(set_size) / set_size))
     if spread is not None:
         shape = () if shared else (set_size,)
-        distractor = numpyro.sample(
-            "distractors", _distractors(distractor, spread, period).expand(shape)
-        )
+        varied = _distractors(distractor, spread, period)
+        distractor = numpyro.sample("distractors", varied.expand(shape))
     with numpyro.plate("items", set_size):
         here = numpyro.deterministic("local_presence", present * (jnp.arange(set_size) == location))
         stimulus = numpyro.deterministic("stimulus", jnp.where(here, target, distractor))

@@ -148,7 +148,7 @@ def acerbi2018(folder: Path, subjects: tuple[str, ...] = ("s01", "s02", "s03")) 
         )
         log_likelihood = np.log(chances[np.arange(len(trials)), trials.response]).sum()
         fit = fitting.fit(
-            model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], ess=1000, progress=False
+            model, trials, ["sigma_visual ~ 0 + C(visual_noise_level)"], progress=False
         )
         ours = fit.summary().rename(
             lambda label: label.replace("[visual_noise_level=", "_").strip("]")

@@ -13,9 +13,13 @@ def kappa(precision, period):
     return np.exp(np.interp(np.log(information), np.log(_INFORMATION), np.log(_KAPPA)))
 
 
+def ragged(rows):
+    return pd.DataFrame([dict(enumerate(row)) for row in rows])
+
+
 def table(displays, **columns):
     """Trials from lists of stimuli of any lengths."""
-    trials = pd.DataFrame(displays)
+    trials = ragged(displays)
     return trials.rename(columns=lambda i: f"stimulus_{i + 1}").assign(**columns)
 
 

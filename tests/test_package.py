@@ -8,7 +8,7 @@ import jax, matplotlib, numpy as np, numpyro
 def state():
     return (dict(jax.config.values), dict(matplotlib.rcParams.copy()), np.geterr(),
             dict(os.environ), np.random.get_state()[1].tolist(),
-            numpyro.distributions.distribution._VALIDATION_ENABLED)
+            numpyro.distributions.Distribution._validate_args)
 
 before = state()
 from observerzoo import data, fitting, models

@@ -125,11 +125,10 @@ def _factors(
             outcomes = np.unique(table)
             values[name], scope = tuple(outcomes.tolist()), (*scope, name)
             table = np.where(table[..., None] == outcomes, 0, -np.inf)
-        elif sites[name].values:
-            if not np.allclose(np.exp(table).sum(scope.index(name)), 1, atol=1e-3):
-                raise ValueError(
-                    f"The probabilities of '{name}' must lie in 0 to 1 and add up to 1."
-                )
+        elif sites[name].values and not np.allclose(
+            np.exp(table).sum(scope.index(name)), 1, atol=1e-3
+        ):
+            raise ValueError(f"The probabilities of '{name}' must lie in 0 to 1 and add up to 1.")
         factors.append(Factor(scope, table))
     return values, factors
 

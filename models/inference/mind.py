@@ -80,7 +80,7 @@ class Mind:
         return sign * _each_item(ratio, arguments, seen)
 
     def summed(self, arguments: Arguments, seen: Values) -> Array:
-        """log mean exp of the variable on each item alone: in search, `variable` at 1/N the cost."""
+        """log mean exp of the variable on each item alone: in search, a cheap `variable`."""
         return logsumexp(_each_item(self.variable, arguments, seen)) - jnp.log(
             arguments["set_size"]
         )

@@ -163,7 +163,7 @@ def test_checks_cover_a_true_model_and_expose_a_wrong_one(fit, trials):
         checks = fit.checks()
         return np.mean((checks.observed < checks.lower_95) | (checks.observed > checks.upper_95))
 
-    wrong = fitting.fit(MODEL, trials, fixed={"sigma": 0.1, "prior": 0.5}, progress=False)
+    wrong = fitting.fit(MODEL, trials, fixed={"sigma": 10, "prior": 0.5}, progress=False)
     assert outside(fit) < 0.15 and outside(wrong) > 0.3
     assert "the model misses something" in wrong.report()
 

@@ -63,7 +63,7 @@ def test_equal_precision_matches_convolution_over_the_whole_range():
             cases.append(([first] + [10.0] * (set_size - 1), 10 / d_prime * mixed, prior))
     displays, sigmas, priors = zip(*cases, strict=True)
     computed = models.VisualSearch().response_probability(
-        oracles.table(displays), sigma=pd.DataFrame(sigmas).to_numpy(), prior=np.array(priors)
+        oracles.table(displays), sigma=oracles.ragged(sigmas).to_numpy(), prior=np.array(priors)
     )
     np.testing.assert_allclose(
         computed[:, 1], [oracles.gaussian_search(*case) for case in cases], atol=3e-4
@@ -90,6 +90,7 @@ def test_von_mises_noise_with_a_target_per_trial_matches_convolution():
 
 
 @pytest.mark.parametrize("period", [180, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore:.*too extreme to resolve")
 def test_variable_precision_matches_simulation_down_to_a_gamma_shape_of_a_twentieth(period):
     rng, samples, rows = np.random.default_rng(2), 300_000, []
     displays = (

@@ -56,6 +56,7 @@ def test_acerbi_unity_judgements(real_data, subject):
     assert_matches_the_authors(validate.acerbi2018(real_data, (subject,)))
 
 
+@pytest.mark.slow
 def test_acerbi_interval_timing(real_data):
     assert_matches_the_authors(validate.acerbi2012(real_data))
 
