@@ -30,17 +30,27 @@ def read_trials(path: str | PathLike[str], line_numbers: bool = False) -> pd.Dat
         raise ValueError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from None
     try:
         separator = max(_SEPARATORS, key=lambda s: _regularity(_rows(text[:50_000], s)))
-        cells = _cells(_rows(text, separator))
-    except (csv.Error, ValueError) as error:
+        cells = _cells(_rows(text, separator, strict=True))
+    except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     trials = pd.DataFrame({name: _parse(name, cells[name], separator) for name in cells})
     return trials if line_numbers else trials.reset_index(drop=True)
 
 
-def _rows(text: str, separator: str) -> dict[int, list[str]]:
+def _rows(text: str, separator: str, strict: bool = False) -> dict[int, list[str]]:
     """The rows that hold anything, by line number."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=separator != "\t")
-    return {reader.line_num: row for row in reader if any(map(str.strip, row))}  # noqa: B035
+    dialect = {"delimiter": separator, "skipinitialspace": separator != "\t", "strict": strict}
+    reader, rows = csv.reader(io.StringIO(text), **dialect), {}  # type: ignore[arg-type]
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                rows[reader.line_num] = row
+    except csv.Error:
+        line = max(rows, default=0) + 1
+        raise ValueError(
+            f"line {line} opens a quote that is not closed. Close or remove it."
+        ) from None
+    return rows
 
 
 def _regularity(rows: dict[int, list[str]]) -> int:

@@ -14,6 +14,8 @@ from .problem import Evaluator, Problem
 from .target import Target
 
 _ROUNDS = 10
+_MARGIN = 0.3
+_SLACK = 3.0
 _MOST_SHRINKAGE = 5.0
 _TERMS = 35
 
@@ -33,9 +35,7 @@ class Emulation:
 
     @classmethod
     def of(cls, problem: Problem, exact: Evaluator, level: int, start: Any) -> "Emulation | None":
-        """None if the likelihood is quick enough as it is, or has too many parameters per trial."""
-        if not exact.likelihood.behaviour.route.costly:
-            return None
+        """None if a trial depends on too many parameters."""
         _, kind = exact.likelihood.kinds()
         design, terms = problem.experiment.design, _TERMS * 2**level
         workshop = Workshop(problem.unknowns, design, kind, problem.discrete, terms)
@@ -70,7 +70,7 @@ class Emulation:
             self.refit()
             landscape = survey(self.target, prior_draws, rng)
             # Gaussians around the modes say enough while the box is still far too wide.
-            if not self._move(_around(landscape.modes, rng), 0.3, slack=3.0):
+            if not self._move(_around(landscape.modes, rng)):
                 break
         else:
             self.refit()
@@ -92,18 +92,20 @@ class Emulation:
             self.refit()
         return grown
 
-    def _move(self, draws: np.ndarray, margin: float, slack: float) -> bool:
-        """Move the box to the draws, unless it holds them and is at most `slack` times too wide."""
+    def _move(self, draws: np.ndarray) -> bool:
+        """Move the box to the draws, unless it holds them and is not far too wide."""
         inner, moved, boxes = self._span(draws, 0.25), False, {}
         for name, (low, high) in self._span(draws, 0.0).items():
             box, width = self.box[name], np.ptp(self.box[name], 0)
-            wanted = (high - low) * (1 + 2 * margin)
+            wanted = (high - low) * (1 + 2 * _MARGIN)
             # A crude emulator's posterior may be off by many of its own widths, so shrink gently.
             half = np.maximum(wanted, width / _MOST_SHRINKAGE) / 2
             boxes[name] = (low + high) / 2 + np.array([-half, half])
             moved |= bool(
                 np.any(
-                    (width > slack * wanted) | (inner[name][0] < box[0]) | (inner[name][1] > box[1])
+                    (width > _SLACK * wanted)
+                    | (inner[name][0] < box[0])
+                    | (inner[name][1] > box[1])
                 )
             )
         if moved:

@@ -10,13 +10,14 @@ from . import accuracy, convergence
 from .chains import Chains
 from .emulation import Emulation
 from .modes import survey
-from .problem import Evaluator, Problem
+from .problem import Evaluator, Likelihood, Problem
 from .progress import Progress
 from .target import Target, in_parallel
 
 _PRIOR_DRAWS = 1000
 _CHECK_DRAWS = 12
 _GAP_DRAWS = 64
+_FINEST_COSTLY = 3
 _MOST_WIDENINGS = 5
 
 
@@ -50,39 +51,17 @@ class Solver:
         problem, rng = self._problem, self._rng
         finer, simulation = None, accuracy.Simulation(problem, rng)
         likelihood = problem.likelihood(0)
-        costly = likelihood.behaviour.route.costly
-        finest = 3 if costly else FINEST
+        finest = _FINEST_COSTLY if likelihood.behaviour.route.costly else FINEST
         for level in range(finest):
             self._progress.tell("Refining the likelihood" if level else "Compiling")
-            last = level + 1 == finest
             # The longest compilation starts first. The others, and a slow import, overlap with it.
-            direct = None if costly else Target(problem.unknowns, likelihood.condensed())
-            exact = finer or Evaluator(problem, likelihood)
-            start = self._emulation.box if self._emulation else self._prior_draws
-            self._emulation = emulation = Emulation.of(problem, exact, level, start)
-            target = (
-                emulation.target
-                if emulation
-                else direct or Target(problem.unknowns, likelihood.condensed())
-            )
+            target, exact = self._compile(likelihood, finer, level)
             likelihood = problem.likelihood(level + 1)
             finer = Evaluator(problem, likelihood)
             import_module("arviz_stats.base")
             simulation.run({**problem.experiment.reference, **problem.unknowns.fixed}, rng)
-            if not last and not emulation and self._has_gaps(target, finer):
-                continue
-            chains = self._warm_up(target)
-            coarse = (
-                emulation.has_gaps
-                if emulation
-                else self._error(target, finer, chains.recent).matters
-            )
-            if coarse and not last:
-                continue
-            self._sample(chains)
-            self._progress.tell("Checking the likelihood")
-            error = self._error(target, finer, chains.draws)
-            if last or not error.matters:
+            if found := self._attempt(target, finer, last=level + 1 == finest):
+                chains, error = found
                 break
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
@@ -95,12 +74,45 @@ class Solver:
             chains,
             self._prior_draws,
             *per_trial,
-            bool(emulation),
+            bool(self._emulation),
             level,
             error,
             agreement,
             unresolved,
         )
+
+    def _compile(
+        self, likelihood: Likelihood, exact: Evaluator | None, level: int
+    ) -> tuple[Target, Evaluator]:
+        """What the chains sample, and the likelihood itself."""
+        problem = self._problem
+        if likelihood.behaviour.route.costly:
+            exact = exact or Evaluator(problem, likelihood)
+            start = self._emulation.box if self._emulation else self._prior_draws
+            self._emulation = Emulation.of(problem, exact, level, start)
+            if self._emulation:
+                return self._emulation.target, exact
+        target = Target(problem.unknowns, likelihood.condensed())
+        return target, exact or Evaluator(problem, likelihood)
+
+    def _attempt(
+        self, target: Target, finer: Evaluator, last: bool
+    ) -> tuple[Chains, accuracy.Error] | None:
+        """Sample at one level. Unless it is the `last`, give up as soon as it proves too coarse."""
+        emulation = self._emulation
+        if not last and not emulation and self._has_gaps(target, finer):
+            return None
+        chains = self._warm_up(target)
+        # An emulator samples in no time, so it skips the costly early look at the finer level.
+        coarse = (
+            emulation.has_gaps if emulation else self._error(target, finer, chains.recent).matters
+        )
+        if coarse and not last:
+            return None
+        self._sample(chains)
+        self._progress.tell("Checking the likelihood")
+        error = self._error(target, finer, chains.draws)
+        return (chains, error) if last or not error.matters else None
 
     def _has_gaps(self, target: Target, finer: Evaluator) -> bool:
         """Whether this level gives up on plausible values that the next can handle.

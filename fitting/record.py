@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 
 from ..models import Observer
 from ..models.parameters import describe
+from ..models.program import is_packaged
 from ..models.table import Displays
 from .posterior import Posterior
 from .problem import Problem
@@ -28,8 +29,7 @@ _LIBRARIES = ("observerzoo", "jax", "numpyro", "numpy", "arviz-stats")
 def in_zoo(model: Observer) -> bool:
     """Whether the model is the package's own, with no function of the user's in it."""
     parts = [type(model), model.definition.setup.world.program.function]
-    packaged = all(str(part.__module__).startswith("observerzoo.") for part in parts)
-    return packaged and not any(map(callable, model.arguments.values()))
+    return all(map(is_packaged, parts)) and not any(map(callable, model.arguments.values()))
 
 
 def settings(model: Observer) -> dict[str, Any]:

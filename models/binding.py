@@ -4,28 +4,19 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from . import columns
 from .behaviour import structure
+from .behaviour.probes import PROBES
 from .behaviour.route import example
 from .definition import Definition
 from .design import Design, Levels, Varying
 from .experiment import Experiment
 from .parameters import Scale, draw, scaled
-from .table import UNPLACED, Displays, check_size
+from .table import UNPLACED, Displays
 
 if TYPE_CHECKING:
     from .observer import Observer
-
-
-def checked(trials: pd.DataFrame) -> pd.DataFrame:
-    check_size(trials)
-    return trials
-
-
-def displays(definition: Definition, trials: pd.DataFrame) -> Displays:
-    return Displays.of(trials, definition.setup.world.stimulus, definition.sized)
 
 
 def shown_stimuli(definition: Definition, displays: Displays) -> np.ndarray:
@@ -109,7 +100,7 @@ def spread(model: "Observer", scale: Scale) -> Levels:
     """Plausible values of each parameter, from the model's priors."""
     rng = np.random.default_rng(0)
     return {
-        name: draw(scaled(name, parameter.prior, scale), rng, structure.PROBES)
+        name: draw(scaled(name, parameter.prior, scale), rng, PROBES)
         for name, parameter in model.parameters.items()
     }
 

@@ -63,8 +63,6 @@ class Network:
     and names for its `values`.
     """
 
-    __name__ = "network"
-
     def __init__(self, nodes: Mapping[str, Mapping[str, Any]]) -> None:
         for name, node in nodes.items():
             if not isinstance(node, Mapping) or not {"probabilities"} <= set(node) <= {

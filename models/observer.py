@@ -16,7 +16,7 @@ from .definition import Definition, define
 from .parameters import Parameter, Prior, Scale
 from .program import Program
 from .queries import query
-from .table import Displays
+from .table import Displays, check_size
 from .views import View, default_views
 
 Names = str | Sequence[str]
@@ -150,7 +150,7 @@ class Observer:
     def name(self) -> str:
         """The model's name on the command line, or its program's if it is a researcher's own."""
         if type(self) is Observer:
-            return self.definition.setup.world.program.function.__name__
+            return getattr(self.definition.setup.world.program.function, "__name__", "own model")
         return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
 
     def with_settings(self, **changes: Any) -> Self:
@@ -182,7 +182,10 @@ class Observer:
         return default_views(self, displays, conditions)
 
     def displays(self, trials: pd.DataFrame) -> Displays:
-        return binding.displays(self.definition, self.prepare(binding.checked(trials)))
+        check_size(trials)
+        return Displays.of(
+            self.prepare(trials), self.definition.setup.world.stimulus, self.definition.sized
+        )
 
     @in_double
     def response_probability(self, trials: pd.DataFrame, **parameters: Any) -> np.ndarray:

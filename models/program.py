@@ -1,6 +1,7 @@
 """Step 1: run a generative program with chosen values at its sites, and describe those sites."""
 
 import inspect
+import itertools
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +22,8 @@ Arguments = Mapping[str, Any]
 """One trial's parameters and columns, each [] or [item], and `set_size`, a Python int."""
 
 Trace = dict[str, dict[str, Any]]
+
+_EDITIONS = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,12 @@ class Program:
     settings: tuple[tuple[str, Hashable], ...] = ()
     renamed: tuple[tuple[str, str], ...] = ()
     """Pairs (argument, the name that supplies it), for beliefs that differ from the truth."""
+    edition: int | None = None
+    """Tells uses of a user's function apart, since the variables that it reads may have changed."""
+
+    def __post_init__(self) -> None:
+        if self.edition is None and not is_packaged(self.function):
+            object.__setattr__(self, "edition", next(_EDITIONS))
 
     @property
     def arguments(self) -> dict[str, bool]:
@@ -95,6 +104,11 @@ class Program:
         return _parents(self, *_shapes(self, arguments))
 
 
+def is_packaged(part: Any) -> bool:
+    """Whether a function or class is the package's own."""
+    return str(getattr(part, "__module__", None)).startswith("observerzoo.models.")
+
+
 def elementary(distribution: Any) -> Any:
     """A distribution without the wrappers that plates and `to_event` put around it."""
     while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
@@ -127,6 +141,11 @@ def placeholder(distribution: Any) -> Array:
     return value if discrete else distribution.support.feasible_like(value)
 
 
+def any_value(_: str, distribution: Any) -> Array | None:
+    """A `choose` for `Program.run` when no value matters."""
+    return None if distribution is None else placeholder(distribution)
+
+
 @lru_cache
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     parameters = inspect.signature(function).parameters
@@ -153,7 +172,7 @@ def _describe(program: Program, set_size: int, shapes: Shapes) -> dict[str, Site
     def record(arguments: Arguments) -> None:
         trace = program.run(
             {**arguments, "set_size": set_size},
-            lambda _, distribution: None if distribution is None else placeholder(distribution),
+            any_value,
         )
         sites.update({name: _site(name, site) for name, site in trace.items()})
 
@@ -162,7 +181,7 @@ def _describe(program: Program, set_size: int, shapes: Shapes) -> dict[str, Site
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
             jax.errors.TracerIntegerConversionError) as error:  # fmt: skip
         raise ValueError(
-            f"The program '{program.function.__name__}' uses a random value or a parameter in a"
+            "The program uses a random value or a parameter in a"
             " Python `if`, a list index or a NumPy call. Write jnp.where(condition, a, b),"
             " jnp.array(values)[index] and jax.numpy functions instead."
         ) from error

@@ -10,7 +10,8 @@ import numpy as np
 from jax import Array
 
 from . import binding, columns
-from .behaviour import structure
+from .behaviour.conjugacy import with_integrals
+from .behaviour.probes import make_probes
 from .behaviour.route import FINEST, Setup, blockwise, example
 from .compiling import jit
 from .design import Design, Varying
@@ -67,8 +68,8 @@ def query(
     design = Design(np.full(count, set_size), {}, {n: v.index for n, v in varying.items()})
     setup = Setup(replace(world, program=mind.marginal.program, stimulus=()), mind)
     levels = {name: v.levels for name, v in varying.items()}
-    probes = structure.make_probes(design, levels, {}, setup.world.sources(example(design)))
-    setup = structure.with_integrals(setup, example(design), probes)
+    probes = make_probes(design, levels, {}, setup.world.sources(example(design)))
+    setup = with_integrals(setup, example(design), probes)
     levels_of_detail = [setup.at(level) for level in range(FINEST + 1)]
     affordable = [s for s in levels_of_detail if s.cost(example(design)) <= _AFFORDABLE_TERMS]
     setup = affordable[-1] if affordable else setup

@@ -27,7 +27,6 @@ class Displays:
     @classmethod
     def of(cls, trials: pd.DataFrame, stimuli: Iterable[str], sized: bool) -> "Displays":
         """`sized` says whether the model needs a set size even without numbered stimuli."""
-        check_size(trials)
         names = [name for name in stimuli if columns.numbered(trials, name)]
         if not names:
             set_size = set_sizes(trials) if sized else np.ones(len(trials), int)

@@ -116,7 +116,7 @@ def _fit(
     **arguments: Any,
 ) -> None:
     from .. import fitting
-    from ..fitting import entry, storage
+    from ..fitting import entry, results, storage
 
     subjects = list(entry.subjects(trials))
     pending = fitting.fit_each(model, trials, **arguments)
@@ -133,7 +133,7 @@ def _fit(
         if len(subjects) > 1:
             storage.write_table(out / storage.SUMMARY, fits.summary().reset_index())
             typer.echo(f"\nSubject {subject}")
-        typer.echo(f"\n{fitting.results.as_text(table)}\n\n{result.verdict}")
+        typer.echo(f"\n{results.as_text(table)}\n\n{result.verdict}")
         if missed := result.notes.missed_trials:
             typer.echo(f"{missed} trial(s) without a response were left out.")
         typer.echo(f"Saved in {folders[subject]}" + f": open {storage.REPORT}." * report)

@@ -5,8 +5,8 @@ import textwrap
 
 from .. import data, models
 from ..models.compiling import in_double
+from ..models.parameters import Scale, scaled
 from ..models.parameters import describe as describe_prior
-from ..models.parameters import scaled
 from . import options
 
 
@@ -38,7 +38,7 @@ def describe(name: str) -> str:
     columns += ["response", *["confidence"] * bool(model.coding.ratings)]
     columns += [column for column, required in definition.columns.items() if required]
     optional = ["subject", *definition.defaults]
-    scale = models.parameters.Scale(1.0)
+    scale = Scale(1.0)
     if name in models.ZOO:
         scale = model.scale(model.displays(data.example(name).trials))
 

@@ -1,4 +1,4 @@
-"""Find out from a program which integrals are conjugate, and which route of Step 3 applies.
+"""Find out from a program which route of Step 3 applies.
 
 Nothing is declared. Each shortcut is an identity, tested on displays from the user's own trials
 with parameters spread over their priors, and used only if it holds to rounding error.
@@ -6,7 +6,7 @@ with parameters spread over their priors, and used only if it holds to rounding 
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,34 +17,21 @@ from jax.scipy.special import logsumexp
 
 from ..compiling import jit_once
 from ..design import Design, Levels
-from ..inference.integrals import IMPOSSIBLE
 from ..noises import Circular
-from ..program import Arguments, Site, ancestors
-from ..world import Values, size, split
+from ..program import Arguments, ancestors
+from ..world import Values, size
+from .conjugacy import with_integrals
 from .crossings import Crossings
 from .estimates import Estimates
 from .evidence import offset
 from .items import Items
 from .linear import Linear
 from .plane import Plane
+from .probes import TOLERANCE, Probes, gap_between, make_probes
 from .route import Route, Setup, example
 from .sobol import Sobol
 
-PROBES = 48
-_TOLERANCE = 1e-7
 _NOISES = (dist.Normal, dist.VonMises, Circular)
-
-
-class Probes(NamedTuple):
-    """Test displays; every array starts with the axis [probe]."""
-
-    arguments: Values
-    other: Values
-    """The same with other parameter values, and each argument one number."""
-    stimuli: Values
-    elsewhere: Values
-    """The stimuli of another display."""
-    normals: Values
 
 
 def choose(
@@ -104,7 +91,7 @@ def choose(
             "The decision variable is not a number. Check that the program's distributions get"
             " valid arguments (a positive scale, a probability in 0 to 1) under the priors."
         )
-    holds = {name for name, gap in gaps.items() if np.all(gap < _TOLERANCE)}
+    holds = {name for name, gap in gaps.items() if np.all(gap < TOLERANCE)}
 
     if "linear" in holds:
         return Linear, setup
@@ -124,95 +111,6 @@ def choose(
     return Sobol, replace(setup, summed="summed" in holds)
 
 
-def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Site]) -> Probes:
-    rng = np.random.default_rng(0)
-    largest = np.flatnonzero(design.set_size == design.set_size.max())
-    trials = design.take(rng.choice(largest, PROBES))
-
-    def draw(name: str, index: np.ndarray) -> np.ndarray:
-        return rng.choice(spread[name], index.shape) if name in spread else levels[name][index]
-
-    # Wild measurements too: a kink may lie far from these stimuli.
-    normals = rng.normal(size=(PROBES, size(sources))) * np.resize([1, 1, 3, 10], (PROBES, 1))
-    return Probes(
-        {name: draw(name, index) for name, index in trials.index.items()},
-        {
-            name: draw(name, rng.choice(index.ravel(), PROBES))
-            for name, index in design.index.items()
-        },
-        trials.stimuli,
-        {name: values[::-1] for name, values in trials.stimuli.items()},
-        split(normals, sources),
-    )
-
-
-def _gap(a: Array, b: Array) -> Array:
-    return jnp.max(jnp.abs(a - b) / (1 + jnp.abs(a) + jnp.abs(b)))
-
-
-def with_integrals(setup: Setup, arguments: Arguments, probes: Probes) -> Setup:
-    """Hand each latent that is not conjugate to quadrature, innermost first."""
-    mind, fixed = setup.mind, setup.mind.fixed(dict.fromkeys(setup.world.seen))
-    latents = mind.marginal.latents(arguments, fixed)
-    trying = tuple(site.name for site, method in latents if method in ("gaussian", "circular"))
-    local = [site for site, _ in latents if site.shape]
-    if not trying and not local:
-        return setup
-    moved, coupled = jax.device_get(_conjugacy(setup, arguments["set_size"], trying, probes))
-    if np.any(coupled > _TOLERANCE):
-        raise ValueError(
-            f"The items of site '{local[0].name}' are not independent: one item's value affects"
-            " another's measurement. Write what they share as a scalar site outside the plate."
-        )
-    failed = [
-        name for name, gap in zip(trying, moved.T, strict=True) if not np.all(gap < _TOLERANCE)
-    ]
-    if not failed:
-        return setup
-    mind = mind.refined(nonconjugate=mind.marginal.nonconjugate | {failed[-1]})
-    return with_integrals(replace(setup, mind=mind), arguments, probes)
-
-
-@partial(jit_once, static_argnums=(0, 1, 2))
-def _conjugacy(
-    setup: Setup, set_size: int, trying: tuple[str, ...], probes: Probes
-) -> tuple[Array, Array]:
-    """How much each trial integral moves with its nodes, and one item's terms with another's."""
-    mind = setup.mind
-
-    def one(probe: Probes, number: Array) -> tuple[Array, Array]:
-        arguments = {**probe.arguments, "set_size": set_size}
-        seen = setup.world.sense(arguments, probe.stimuli, probe.normals)
-        fixed = mind.fixed(seen)
-
-        def result(nudges: Array) -> Array:
-            named = dict(zip(trying, nudges, strict=True))
-            if mind.site(arguments).values:
-                return mind.log_joint(arguments, seen, named)
-            return mind.marginal.log_density(arguments, fixed, None, named)
-
-        latents = [site for site, _ in mind.marginal.latents(arguments, fixed)]
-        items = max(site.shape for site in latents)
-        chosen = jnp.arange(items[0]) == number % items[0] if items else True
-
-        def terms(step: Array) -> Array:
-            coordinates = {}
-            for order, site in enumerate(latents):
-                turn = number // (order + 1) + (step * chosen if site.shape else 0)
-                values = jnp.array(site.values or (0.2, 0.45, 0.9))
-                coordinates[site.name] = values[turn % len(values)]
-            return mind.marginal.terms(arguments, fixed, coordinates)
-
-        before, after = jax.vmap(terms)(jnp.arange(2))
-        # Rounding error grows with the terms that cancel inside a conjugate integral.
-        rounding = 1e-13 * jnp.abs(jnp.where(before > IMPOSSIBLE, before, 0)).sum()
-        results = jax.vmap(result)(jnp.eye(len(trying) + 1, len(trying), -1))
-        moved = jax.vmap(_gap, (0, None))(results[1:], results[0]) - rounding
-        return moved, _gap(*jnp.where(chosen, 0.0, jnp.stack([before, after])))
-
-    return jax.vmap(one)(probes, jnp.arange(PROBES))
-
-
 @partial(jit_once, static_argnums=(0, 1, 2))
 def _gaps(
     setup: Setup, set_size: int, asked: tuple[str, ...], probes: Probes
@@ -227,7 +125,7 @@ def _gaps(
         if "linear" in asked:
             gaps["linear"] = _linear_gap(setup, arguments, probe, variable)
         if "summed" in asked:
-            gaps["summed"] = _gap(variable, setup.mind.summed(arguments, seen))
+            gaps["summed"] = gap_between(variable, setup.mind.summed(arguments, seen))
         if set(asked) - {"linear", "summed"}:
             itemwise, typical = _itemwise_gaps(setup, arguments, probe, seen, variable, asked)
             gaps |= itemwise
@@ -283,13 +181,15 @@ def _itemwise_gaps(
     noise = jnp.stack(world.noise(arguments, {**probe.stimuli, **known}), axis=1)
     thresholds = jnp.tile(setup.mind.thresholds(arguments), (set_size, 1))
     whole = jnp.column_stack([thresholds, *(jnp.log(each(value)) for value in known.values())])
-    same = _gap(noises[0], noise) + _gap(extras[0], whole)
+    same = gap_between(noises[0], noise) + gap_between(extras[0], whole)
     shift = values[1] - values[0]
     gaps = {
-        "sum": lambda: same + _gap(variable, logsumexp(values[0]) - np.log(set_size)),
-        "max": lambda: same + _gap(variable, values[0].max()),
-        "argmax": lambda: same + _gap(variable - variable[0], values[0] - values[0, 0]),
-        "shift": lambda: _gap(noises[0], noises[1]) + _shift_gap(alone, both, shift, values[0]),
+        "sum": lambda: same + gap_between(variable, logsumexp(values[0]) - np.log(set_size)),
+        "max": lambda: same + gap_between(variable, values[0].max()),
+        "argmax": lambda: same + gap_between(variable - variable[0], values[0] - values[0, 0]),
+        "shift": lambda: (
+            gap_between(noises[0], noises[1]) + _shift_gap(alone, both, shift, values[0])
+        ),
     }
     return {name: gaps[name]() for name in asked if name in gaps}, values[0]
 
@@ -297,4 +197,4 @@ def _itemwise_gaps(
 def _shift_gap(setup: Setup, both: Values, shift: Array, value: Array) -> Array:
     """Whether other arguments move the variable by the same amount whatever is seen."""
     offsets = jax.vmap(jax.vmap(lambda own: offset(setup, {**own, "set_size": 1})))(both)
-    return _gap(value + shift, value + offsets[1] - offsets[0])
+    return gap_between(value + shift, value + offsets[1] - offsets[0])

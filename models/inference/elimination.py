@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 from ..columns import suggest
 from ..compiling import in_double, jit_once
 from ..networks import Network
-from ..program import Program, ancestors, placeholder
+from ..program import Program, ancestors, any_value
 from .marginal import MOST_TERMS, log_prob
 
 _MOST_ROWS = 200_000
@@ -110,9 +110,7 @@ def _factors(
             rows[n][starts[name] : starts[name] + sizes[name]] = column.ravel()
 
     def run(row: Mapping[str, Any]) -> dict[str, Any]:
-        trace = program.run(
-            _NO_ARGUMENTS, lambda n, fn: row.get(n, None if fn is None else placeholder(fn))
-        )
+        trace = program.run(_NO_ARGUMENTS, lambda n, fn: row.get(n, any_value(n, fn)))
         return {
             n: log_prob(trace[n]["fn"], row[n]) if n in row else jnp.asarray(trace[n]["value"])
             for n in scopes

@@ -2,22 +2,17 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..program import Arguments, placeholder
+from ..program import Arguments
 from ..world import Values
 from .marginal import Marginal
 
 _NEWTON_STEPS = 12
-
-
-def any_value(_: str, distribution: Any) -> Array | None:
-    return None if distribution is None else placeholder(distribution)
 
 
 def _derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logsumexp
 
-from ..program import Arguments, Program, Site
+from ..program import Arguments, Program, Site, any_value
 from ..world import Values
 from . import estimates
 from .marginal import Marginal
@@ -86,7 +86,7 @@ class Mind:
         )
 
     def prior_log_odds(self, arguments: Arguments) -> Array:
-        trace = self.marginal.program.run(arguments, estimates.any_value)
+        trace = self.marginal.program.run(arguments, any_value)
         first, second = trace[self.infer]["fn"].log_prob(jnp.array(self.site(arguments).values))
         return second - first
 

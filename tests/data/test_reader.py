@@ -72,6 +72,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):
         ("1,2\n3,4\n", "utf-8", "needs a header"),
         ("response,Response\n1,0\n", "utf-8", "2 columns are named 'response'"),
         ("stimulus,response\n1,5,0\n", "utf-8", "line 2 has 3 values"),
+        ('response,note\n1,"oops\n0,fine\n', "utf-8", "line 2 opens a quote"),
         (CLEAN, "utf-16", "Save it as 'CSV UTF-8'"),
     ],
 )

@@ -31,6 +31,19 @@ def test_step_1_alone_gives_step_3_with_lapses():
     np.testing.assert_allclose(computed[:, 1], 0.05 + 0.9 * expected, atol=1e-6)
 
 
+def test_a_new_observer_sees_a_changed_variable():
+    def world(sigma):
+        category = numpyro.sample("category", dist.Bernoulli(0.5))
+        stimulus = numpyro.deterministic("stimulus", gap * category)
+        numpyro.sample("measurement", dist.Normal(stimulus, sigma))
+
+    for gap in (1.0, 6.0):
+        computed = models.Observer(world, "category", SIGMA).response_probability(TRIALS, sigma=4)
+        np.testing.assert_allclose(
+            computed[:, 1], special.ndtr((TRIALS.stimulus - gap / 2) / 4), atol=1e-9
+        )
+
+
 def test_beliefs_set_the_criterion_and_the_truth_sets_the_noise():
     priors = PRIORS | {"assumed": dist.LogNormal(1, 1)}
     model = models.Observer(my_world, "category", priors, beliefs={"sigma": "assumed"})

@@ -134,6 +134,15 @@ def test_the_max_rule_has_the_closed_form_of_signal_detection_theory(search_tria
     np.testing.assert_allclose(computed[:, 0], quiet, atol=1e-6)
 
 
+def test_the_roc_curve_of_search_is_the_observer_at_other_priors(search_trials):
+    curve = models.VisualSearch().roc(search_trials[2:], points=5, sigma=6.0)[1:-1]
+    for _, (shift, false_alarms, hits) in curve.iterrows():
+        expected = [
+            oracles.gaussian_search([s, 10, 10, 10], 6.0, special.expit(-shift)) for s in (10, 0)
+        ]
+        np.testing.assert_allclose([false_alarms, hits], expected, atol=5e-4)
+
+
 def test_set_size_and_presence_stand_in_for_stimuli_in_any_units(search_trials):
     expected = [
         oracles.gaussian_search(s, 5.0, 0.5) for s in ([10], [0], [10] * 4, [0, 10, 10, 10])
