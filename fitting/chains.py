@@ -34,8 +34,6 @@ class Chains:
         self._target, self._landscape, self._rng = target, landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
-        self.recent = np.zeros((count, 0, target.size))
-        """The draws that were last forgotten."""
         self._warp = Warp.matching(landscape.profiles)
         with target.warped(self._warp):
             modes = [self._warped(mode) for mode in landscape.modes]
@@ -126,8 +124,6 @@ class Chains:
             chain.step = step
 
     def forget(self) -> None:
-        if self.length:
-            self.recent = self.draws
         for chain in self._chains:
             chain.points, chain.moves = [], []
 

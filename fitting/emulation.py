@@ -9,7 +9,7 @@ from ..models.design import Levels
 from . import convergence
 from .chains import Chains
 from .emulator import Box, Emulator, Workshop
-from .modes import Mode, survey
+from .modes import survey
 from .problem import Evaluator, Problem
 from .target import Target
 
@@ -70,7 +70,7 @@ class Emulation:
             self.refit()
             landscape = survey(self.target, prior_draws, rng)
             # Gaussians around the modes say enough while the box is still far too wide.
-            if not self._move(_around(landscape.modes, rng)):
+            if not self._move(np.concatenate([mode.draw(rng) for mode in landscape.modes])):
                 break
         else:
             self.refit()
@@ -111,7 +111,3 @@ class Emulation:
         if moved:
             self.box = boxes
         return moved
-
-
-def _around(modes: list[Mode], rng: np.random.Generator) -> np.ndarray:
-    return np.concatenate([m.y + rng.normal(size=(128, len(m.y))) @ m.root.T for m in modes])

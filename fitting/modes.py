@@ -28,6 +28,10 @@ class Mode(NamedTuple):
     def log_mass(self) -> float:
         return np.linalg.slogdet(self.root)[1] - self.potential
 
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        """Points from the Gaussian: [128, unknown]."""
+        return self.y + rng.normal(size=(128, len(self.y))) @ self.root.T
+
     def distance(self, y: np.ndarray) -> float:
         return float(np.linalg.norm(np.linalg.solve(self.root, y - self.y)))
 

@@ -99,16 +99,20 @@ class Solver:
         self, target: Target, finer: Evaluator, last: bool
     ) -> tuple[Chains, accuracy.Error] | None:
         """Sample at one level. Unless it is the `last`, give up as soon as it proves too coarse."""
-        emulation = self._emulation
-        if not last and not emulation and self._has_gaps(target, finer):
-            return None
-        chains = self._warm_up(target)
-        # An emulator samples in no time, so it skips the costly early look at the finer level.
-        coarse = (
-            emulation.has_gaps if emulation else self._error(target, finer, chains.recent).matters
-        )
-        if coarse and not last:
-            return None
+        self._progress.tell("Finding the posterior's modes")
+        if self._emulation:
+            chains = self._emulation.close_in(self._prior_draws, self._goal.chains, self._rng)
+            if self._emulation.has_gaps and not last:
+                return None
+        else:
+            if not last and self._has_gaps(target, finer):
+                return None
+            landscape = survey(target, self._prior_draws, self._rng)
+            if not last and self._error(target, finer, landscape.modes[0].draw(self._rng)).matters:
+                return None
+            self._progress.tell("Warming up")
+            chains = Chains(target, landscape, self._goal.chains, self._rng)
+            convergence.warm_up(chains)
         self._sample(chains)
         self._progress.tell("Checking the likelihood")
         error = self._error(target, finer, chains.draws)
@@ -121,17 +125,6 @@ class Solver:
         """
         points = in_parallel(target.at, self._prior_draws[:_GAP_DRAWS])
         return any(np.isfinite(finer.potential(point.y)) for point in points if not point.valid)
-
-    def _warm_up(self, target: Target) -> Chains:
-        self._progress.tell("Finding the posterior's modes")
-        if self._emulation:
-            return self._emulation.close_in(self._prior_draws, self._goal.chains, self._rng)
-        chains = Chains(
-            target, survey(target, self._prior_draws, self._rng), self._goal.chains, self._rng
-        )
-        self._progress.tell("Warming up")
-        convergence.warm_up(chains)
-        return chains
 
     def _sample(self, chains: Chains) -> None:
         for attempt in reversed(range(_MOST_WIDENINGS)):

@@ -19,7 +19,7 @@ MOST_PROBES = 64
 """The most stimuli that a `GammaTable` holds."""
 
 _CHUNK = 16
-_BINS = (96, 224, 640, 1536, 3072)
+_BINS = (96, 176, 352, 1024, 3072)
 _FINENESS = (1.0, 1.6, 2.5, 3.0, 3.0)
 _NO_INFORMATION = 1e-30
 
@@ -60,10 +60,13 @@ def histogram(
 
     def adapt(y: Array, _: None) -> tuple[Array, None]:
         excess = variable(y) - focus
-        change = jnp.abs(jnp.diff(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess)))
-        # Borrowing from the neighbours finds a peak that sits between two nodes.
-        change = 2 * change + jnp.roll(change, 1) + jnp.roll(change, -1) + 1e-12
-        effort = jnp.cumsum(0.75 * change / change.sum() + 0.25 * jnp.diff(y))
+        rise = jnp.diff(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess))
+        length = jnp.diff(y) + 1e-15
+        # At a peak the variable hardly changes, yet its density is infinite: follow curvature too.
+        turn = jnp.abs(jnp.diff(rise / length))
+        bend = jnp.sqrt((jnp.append(turn, 0) + jnp.append(0, turn)) * length) + 1e-12
+        change = jnp.abs(rise) + 1e-12
+        effort = jnp.cumsum(0.4 * change / change.sum() + 0.45 * bend / bend.sum() + 0.15 * length)
         return jax.lax.stop_gradient(jnp.interp(even, jnp.append(0, effort), y)), None
 
     y = jax.lax.stop_gradient(jax.lax.scan(adapt, even, length=3)[0])

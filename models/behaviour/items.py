@@ -16,7 +16,7 @@ from .interpolation import Bucket, probes_for
 from .pooling import POOLINGS, Summary
 from .route import Route, Setup, between, blockwise, join, pytree, static
 
-_PROBES = (20, 36, 64, 128, 256)
+_PROBES = (20, 28, 44, 96, 256)
 _JITTERS = (9, 19, 41, 81, 161)
 _MOST_BUCKETS = 6
 
@@ -51,8 +51,8 @@ class Items(Route):
             probes, rows, weights = probes_for(stimulus, cell, count, focused)
 
         all_rows = np.zeros((*design.shown.shape, rows.shape[1]), int)
-        # Single precision is far finer than the coarsest level, and twice as fast.
-        all_weights = np.zeros(all_rows.shape, np.float64 if setup.level else np.float32)
+        # Single precision is far finer than the two coarsest levels, and twice as fast.
+        all_weights = np.zeros(all_rows.shape, np.float64 if setup.level > 1 else np.float32)
         all_rows[design.shown] = rows + cell[:, None] * probes.shape[1]
         all_weights[design.shown] = weights
         kind = design.set_size

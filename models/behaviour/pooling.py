@@ -21,7 +21,7 @@ from .evidence import Histogram, ladder
 Summary = tuple[Array, ...]
 """Arrays [stimulus, ...]."""
 
-_TERMS = (20, 64, 256, 1024, 4096)
+_TERMS = (20, 56, 160, 768, 4096)
 _RUNGS = (0.7, 1.4, 3.5, 9.0, 20.0)
 _DAMPING = 5.0
 _CAP = 6.0

@@ -117,7 +117,10 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
     experiment, levels = binding.at_values(model, displays, parameters)
     assert experiment.route.name == case.route
 
-    behaviour, response = experiment.behaviour(1), model.coding.read(displays)
+    behaviour, response = (
+        experiment.behaviour(2 if case.route == ITEMS else 1),
+        model.coding.read(displays),
+    )
     samples = 4000
     simulated = numpyro_responses(experiment, levels, samples)
     attentive = {**levels, "lapse": np.zeros(1)}
