@@ -47,11 +47,14 @@ class Landscape(NamedTuple):
     """Whether weight lies away from the heaviest mode's slopes."""
 
 
-def survey(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) -> Landscape:
+def survey(
+    target: Target, prior_draws: np.ndarray, rng: np.random.Generator, wary: bool = False
+) -> Landscape:
     """Find the modes, and the shape of the posterior around them.
 
     A few starts settle an easy posterior. If they, or a scan along any unknown, find a second
-    mode, many more follow, until no scan around the best mode finds a better one.
+    mode, many more follow, until no scan around the best mode finds a better one. A `wary` search
+    takes the many starts regardless.
     """
     search = _Search(target, prior_draws)
     starts = [
@@ -65,10 +68,10 @@ def survey(target: Target, prior_draws: np.ndarray, rng: np.random.Generator) ->
     for _ in range(_MOST_ROUNDS):
         best = search.best
         search.climb_from(search.valleys(best))
-        if search.rivals and not widened:
+        if (search.rivals or wary) and not widened:
             widened = True
             near = best.y + search.unit * rng.normal(size=(_MORE_STARTS // 2, len(best.y))) / 2
-            search.climb_from([*near, *prior_draws[-_MORE_STARTS // 2 :]])
+            search.climb_from([*near, *prior_draws[-_MORE_STARTS * (1 + wary) // 2 :]])
         if search.best is best:
             break
     modes = sorted(search.modes, key=lambda mode: -mode.log_mass)

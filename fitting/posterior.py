@@ -5,6 +5,7 @@ from importlib import import_module
 
 import numpy as np
 
+from ..models.behaviour.crossings import Crossings
 from ..models.behaviour.route import FINEST
 from . import accuracy, convergence
 from .chains import Chains
@@ -17,6 +18,7 @@ from .target import Target, in_parallel
 _PRIOR_DRAWS = 1000
 _CHECK_DRAWS = 12
 _GAP_DRAWS = 64
+_WARY_UNKNOWNS = 4
 _FINEST_COSTLY = 3
 _MOST_WIDENINGS = 5
 
@@ -107,7 +109,9 @@ class Solver:
         else:
             if not last and self._has_gaps(target, finer):
                 return None
-            landscape = survey(target, self._prior_draws, self._rng)
+            # Criteria that merge make modes too narrow for a few starts or a scan to hint at.
+            wary = self._problem.experiment.route is Crossings and target.size >= _WARY_UNKNOWNS
+            landscape = survey(target, self._prior_draws, self._rng, wary)
             if not last and self._error(target, finer, landscape.modes[0].draw(self._rng)).matters:
                 return None
             self._progress.tell("Warming up")

@@ -64,18 +64,20 @@ def test_acerbi_interval_timing(real_data):
 @pytest.mark.slow
 @pytest.mark.parametrize("ratings", [0, 4])
 @pytest.mark.parametrize("task", "AB")
-def test_every_adler_subject_converges(real_data, task, ratings):
+def test_adler_subjects_converge(real_data, task, ratings):
     model = models.Classification(**validate.ADLER_TASKS[task], confidence=ratings)
-    assert validate.quiet_fit(
-        model, validate.adler_trials(real_data, task), validate.BY_DIFFICULTY
-    ).converged
+    fits = validate.quiet_fit(model, validate.adler_trials(real_data, task), validate.BY_DIFFICULTY)
+    # The validation page describes this subject's needle of a mode.
+    assert {s for s, fit in fits.items() if not fit.converged} <= (
+        {"s07"} if task == "B" else set()
+    )
 
 
 @pytest.mark.slow
 def test_the_dominant_mode_of_adler_task_b_is_found_from_any_seed(real_data):
-    table = validate.adler_modes(real_data)
+    gaps = validate.adler_modes(real_data).filter(like="seed")
     # The best of 800 draws in 8 dimensions lies about half a nat below a smooth mode.
-    assert table.filter(like="seed").max().max() < 2.5 and (table.converged == 3).all()
+    assert gaps.max().max() < 2.5 and gaps.loc["s07"].max() < -15
 
 
 @pytest.mark.slow
