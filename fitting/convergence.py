@@ -22,9 +22,9 @@ _STRIDE = 50
 class Goal(NamedTuple):
     """How long to sample."""
 
-    chains: int = 4
-    max_draws: int = 5000
-    ess: int = LEAST_ESS
+    chains: int
+    max_draws: int
+    ess: int
 
 
 class Diagnostics(NamedTuple):

@@ -36,7 +36,7 @@ def fit(
     fixed: Mapping[str, Any] | None = None,
     seed: int = 0,
     chains: int = 4,
-    ess: int = 400,
+    ess: int = LEAST_ESS,
     max_draws: int = 5000,
     progress: bool = True,
 ) -> Any:
@@ -96,7 +96,7 @@ def fit_each(
     fixed: Mapping[str, Any] | None = None,
     seed: int = 0,
     chains: int = 4,
-    ess: int = 400,
+    ess: int = LEAST_ESS,
     max_draws: int = 5000,
     progress: bool = True,
 ) -> Iterator[tuple[Any, Fit]]:

@@ -71,12 +71,15 @@ class Design:
         """One entry for each item shown, trial after trial."""
         return np.broadcast_to(array.reshape(len(self), -1), self.shown.shape)[self.shown]
 
-    def cells(self) -> tuple[np.ndarray, np.ndarray]:
+    def cells(self) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
         """Group the items that share a set size and every argument.
 
-        Returns the first item of each such cell, and each item's cell, numbered as in `per_item`.
+        Returns each item's cell, numbered as in `per_item`, then the cells' index and set size.
         """
-        return distinct_rows([self.per_item(a) for a in (self.set_size, *self.index.values())])
+        set_size = self.per_item(self.set_size)
+        index = {name: self.per_item(where) for name, where in self.index.items()}
+        first, cell = distinct_rows([set_size, *index.values()])
+        return cell, {name: where[first] for name, where in index.items()}, set_size[first]
 
 
 def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

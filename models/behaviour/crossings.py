@@ -38,11 +38,10 @@ class Crossings(Route):
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        first, cell = design.cells()
+        cell, index, _ = design.cells()
         items = np.full(design.shown.shape, -1)
         items[design.shown] = np.arange(len(cell))
         stimuli = {name: design.per_item(values) for name, values in design.stimuli.items()}
-        index = {name: design.per_item(where)[first] for name, where in design.index.items()}
         return cls(setup, stimuli, cell, index, items)  # type: ignore[arg-type]
 
     def __call__(self, levels: Levels) -> Array:

@@ -40,8 +40,7 @@ class Estimates(Route):
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        first, cell = design.cells()
-        index = {name: design.per_item(where)[first] for name, where in design.index.items()}
+        cell, index, _ = design.cells()
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
         probes, rows, weights = probes_for(stimulus, cell, _PROBES[setup.level], focused=False)
         rows = rows + cell[:, None] * probes.shape[1]

@@ -38,15 +38,14 @@ class Items(Route):
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        first, cell = design.cells()
-        index = {name: design.per_item(where)[first] for name, where in design.index.items()}
+        cell, index, set_size = design.cells()
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
         count, table, focused = _PROBES[setup.level], None, setup.pooling is not None
         if setup.world.known:
             shared, rows, weights = probes_for(stimulus, 0 * cell, min(count, MOST_PROBES), focused)
             arguments = {name: reference[name][where[0]] for name, where in index.items()}
             table = GammaTable.build(setup, arguments, shared[0], setup.unit)
-            probes = np.repeat(shared, len(first), axis=0)
+            probes = np.repeat(shared, len(set_size), axis=0)
         else:
             probes, rows, weights = probes_for(stimulus, cell, count, focused)
 
@@ -63,8 +62,7 @@ class Items(Route):
             width = design.set_size[trials].max()
             parts = (a[trials, :width] for a in (all_rows, all_weights, design.shown))
             buckets.append(Bucket.of(*parts))
-        set_size = design.per_item(design.set_size)[first].astype(float)
-        return cls(setup, index, set_size, probes, buckets, table)  # type: ignore[arg-type]
+        return cls(setup, index, 1.0 * set_size, probes, buckets, table)  # type: ignore[arg-type]
 
     @property
     def tolerance(self) -> float:
