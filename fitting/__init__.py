@@ -1,6 +1,29 @@
-"""The experimenter's inference: from responses to a checked posterior over an observer."""
+"""The experimenter's inference: from responses to checked posteriors, comparisons and studies."""
 
-from .entry import FitWarning, fit, fit_each
+from .candidates import Candidate, factorial
+from .entry import FitWarning, fit, fit_each, prior_checks
+from .loading import load
 from .results import Fit, Fits
+from .studies.comparison import Comparison, compare
+from .studies.findings import Study
+from .studies.recovered import Recovery
+from .studies.recovery import recover
+from .studies.study import study
 
-__all__ = ["Fit", "FitWarning", "Fits", "fit", "fit_each"]
+__all__ = [
+    "Candidate",
+    "Comparison",
+    "Fit",
+    "FitWarning",
+    "Fits",
+    "Recovery",
+    "Study",
+    "compare",
+    "factorial",
+    "fit",
+    "fit_each",
+    "load",
+    "prior_checks",
+    "recover",
+    "study",
+]

@@ -1,20 +1,17 @@
-"""Posterior predictive checks: statistics of the data beside those of replicated data."""
+"""Predictive checks: statistics of the data beside those of replicated data."""
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..models import Observer
+from ..models import Observer, columns
 from ..models.compiling import in_double
 from ..models.table import Displays
 from ..models.views import View
+from .replications import Replications
 
-if TYPE_CHECKING:
-    import xarray as xr
-
-_DRAWS = 600
 _BINS = 8
 _MOST_VALUES = 16
 CALIBRATION = "predicted probability"
@@ -28,18 +25,19 @@ class Statistic(NamedTuple):
 
 
 @in_double
-def table(
-    model: Observer, trials: pd.DataFrame, tree: "xr.DataTree", conditions: list[str]
-) -> pd.DataFrame:
-    """One row per point of every check."""
-    displays, responses = model.displays(trials), {}
-    for name, observed in tree["observed_data"].data_vars.items():
-        replicated = tree["posterior_predictive"][str(name)].to_numpy().reshape(-1, len(trials))
-        responses[name] = np.vstack([observed, replicated[:: -(-len(replicated) // _DRAWS)]])
-    views = model.views(displays, conditions) or [View("all trials", np.zeros(len(trials)))]
+def table(replications: Replications, conditions: list[str] | None = None) -> pd.DataFrame:
+    """One row per point of every check, sliced by the fit's own conditions or by those given."""
+    model, responses = replications.model, replications.responses
+    displays = model.displays(replications.trials)
+    conditions = [name for name in conditions or replications.conditions if name != "subject"]
+    views = model.views(displays, conditions) or [View("all trials", np.zeros(len(displays.trials)))]
     pairs = [(view, s) for s in _statistics(model, displays, responses) for view in views]
     rows = [row for view, statistic in pairs for row in _rows(view, statistic)]
     return pd.DataFrame(rows + _calibration(model, responses["response"]))
+
+
+def can_slice(replications: Replications, name: str) -> bool:
+    return name in replications.conditions or columns.has(replications.trials, name)
 
 
 def _statistics(model: Observer, displays: Displays, responses: Any) -> list[Statistic]:

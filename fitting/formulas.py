@@ -1,41 +1,20 @@
-"""Formulas: how a parameter depends on the columns of the trials."""
+"""Formulas as text: which parameter, which terms, which columns, and nothing that could run."""
 
 import ast
 import re
-from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from ..models import columns
-from ..models.design import distinct_rows
-from ..models.table import Displays
+from typing import Any, NamedTuple
 
 _FUNCTIONS = {"C", "I", "log", "log2", "log10", "exp", "sqrt", "abs", "center", "scale", "poly"}
 _SYNTAX = (ast.Expression, ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator,
            ast.unaryop, ast.Compare, ast.cmpop, ast.Call)  # fmt: skip
+_GROUP_TERM = re.compile(r"\(([^|]+)\|\|?\s*(\w+(?:\s*[:/]\s*\w+)*)\s*\)")
 
 
-@dataclass(frozen=True)
-class Layout:
-    """A parameter's conditions: link(value) = base @ link(baselines) + slope @ coefficients."""
+class GroupTerm(NamedTuple):
+    """`(terms | grouping)`: effects that differ between a grouping's members."""
 
-    conditions: pd.DataFrame
-    """One row per condition, with the values of the formula's columns."""
-    index: np.ndarray
-    """[trial] or [trial, item]: the condition."""
-    base: np.ndarray
-    """[condition]: which baseline applies."""
-    baselines: list[str]
-    slope: np.ndarray
-    """[condition, coefficient], centred so that a baseline is the value at average covariates."""
-    coefficients: list[str]
-
-    @classmethod
-    def constant(cls, trials: int) -> "Layout":
-        zero = np.zeros(1, int)
-        return cls(pd.DataFrame(index=[0]), zero.repeat(trials), zero, [""], np.zeros((1, 0)), [])
+    terms: str
+    grouping: tuple[str, ...]
 
 
 def by_parameter(formulas: Any) -> dict[str, str]:
@@ -53,38 +32,38 @@ def by_parameter(formulas: Any) -> dict[str, str]:
     return found
 
 
-def lay_out(name: str, terms: str, displays: Displays) -> Layout:
-    """The conditions and design matrix of `name ~ terms` on these trials."""
+def split(terms: str) -> tuple[str, list[GroupTerm]]:
+    """The terms that everyone shares, and the group terms. `a/b` stands for `a` and `a:b`."""
+    summands, depth = [""], 0
+    for character in terms:
+        depth += (character == "(") - (character == ")")
+        if character == "+" and depth == 0:
+            summands.append("")
+        else:
+            summands[-1] += character
+    groups = []
+    for summand in (summand.strip() for summand in summands if "|" in summand):
+        if (match := _GROUP_TERM.fullmatch(summand)) is None:
+            raise ValueError(f"'{summand}' is not a group term. Write it like (1 | subject).")
+        levels = match[2].split("/")
+        groups += [
+            GroupTerm(match[1].strip(), tuple(re.findall(r"\w+", ":".join(levels[: depth + 1]))))
+            for depth in range(len(levels))
+        ]
+    return "+".join(summand for summand in summands if "|" not in summand).strip() or "1", groups
+
+
+def pools_subjects(formulas: dict[str, str]) -> bool:
+    """Whether a group term ties the subjects together, so that they are fitted as one."""
+    terms = [term for text in formulas.values() for term in split(text)[1]]
+    return any("subject" in term.grouping for term in terms)
+
+
+def parse(terms: str) -> tuple[Any, list[str]]:
+    """The formula and the columns that it reads. Formulas are saved, so they may not hold code."""
     from formulaic import Formula  # only fits with formulas pay for the import
-    from formulaic.errors import FormulaicError
 
-    try:
-        if "|" in terms:
-            raise ValueError("group terms are not supported, and subjects are fitted one by one")
-        formula: Any = Formula(terms, _ordering="none")
-        variables = _variables(formula)
-        if not variables:
-            return Layout.constant(len(displays.trials))
-        table, per_item = _long_table(variables, displays)
-        with np.errstate(all="ignore"):
-            context = {"sqrt": np.sqrt, "abs": np.abs}
-            matrix = formula.get_model_matrix(table, context=context, na_action="ignore")
-        codes = [pd.factorize(table[variable], sort=True)[0] for variable in variables]
-        first, index = distinct_rows(codes)
-        conditions = table.iloc[first].reset_index(drop=True)
-        parts = _split(matrix.iloc[first].astype(float), matrix.model_spec.term_indices, conditions)
-    except (FormulaicError, SyntaxError, ValueError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"In the formula '{name} ~ {terms}': {cause}.") from None
-    if per_item:
-        padded = np.zeros(displays.slot.shape, int)
-        padded[displays.shown] = index
-        index = padded
-    return Layout(conditions, index, *parts)
-
-
-def _variables(formula: Any) -> list[str]:
-    """The columns that a formula reads. Formulas are saved with fits, so they may not hold code."""
+    formula: Any = Formula(terms, _ordering="none")
     found: dict[str, None] = {}
     for factor in (factor for term in formula for factor in term.factors):
         if factor.eval_method.value == "lookup":
@@ -97,56 +76,4 @@ def _variables(formula: Any) -> list[str]:
                 raise ValueError(f"'{factor.expr}' may use only columns, arithmetic and {allowed}")
             if isinstance(node, ast.Name) and node.id not in _FUNCTIONS:
                 found[node.id] = None
-    return list(found)
-
-
-def _long_table(variables: list[str], displays: Displays) -> tuple[pd.DataFrame, bool]:
-    """The variables with one row per trial, or per item if any of them varies between items."""
-    values = {name: displays.labels(name) for name in variables}
-    per_item = any(v.ndim > 1 for v in values.values())
-    if per_item:
-        shape = displays.slot.shape
-        values = {
-            name: np.broadcast_to(v.reshape(shape[0], -1), shape)[displays.shown]
-            for name, v in values.items()
-        }
-    table = pd.DataFrame(values).infer_objects()
-    for name in table.select_dtypes("float"):
-        if (table[name] % 1 == 0).all():
-            table[name] = table[name].astype(int)
-    for name in table.select_dtypes(exclude=["number", "bool"]):
-        numeric = pd.to_numeric(table[name], errors="coerce").notna()
-        if 0.9 < numeric.mean() < 1:
-            columns.per_trial_or_item(displays.trials, name)  # names the stray text's row
-        table[name] = table[name].astype(str).astype("category")
-    return table, per_item
-
-
-def label(conditions: pd.DataFrame) -> list[str]:
-    """Each condition as "column=value, column=value"."""
-    rows = conditions.astype(object).itertuples(index=False)
-    return [", ".join(f"{n}={v}" for n, v in zip(conditions, row, strict=True)) for row in rows]
-
-
-def _split(
-    matrix: pd.DataFrame, terms: Any, conditions: pd.DataFrame
-) -> tuple[np.ndarray, list[str], np.ndarray, list[str]]:
-    """Part the design matrix into baselines, which take the parameter's prior, and slopes."""
-    x, names = matrix.to_numpy(), list(matrix.columns)
-    if (wrong := ~np.isfinite(x).all(1)).any():
-        raise ValueError(f"it is not a finite number where {label(conditions[wrong])[0]}")
-    used = x.any(0)
-    indicator = np.all(np.isin(x, (0, 1)), axis=0, keepdims=True)[0]
-    if indicator.all() and np.linalg.matrix_rank(x) == len(x):
-        # Every condition is free, however the formula codes them, so each gets the same prior.
-        return np.arange(len(x)), label(conditions), x[:, :0], []
-    if np.linalg.matrix_rank(x / np.abs(x + ~used).max(0)) < used.sum():
-        raise ValueError("these trials cannot tell its terms apart. Remove a term")
-    for term in terms.values():
-        own = [column for column in term if used[column]]
-        if indicator[own].all() and (x[:, own].sum(1) == 1).all():
-            rest = [column for column in np.flatnonzero(used) if column not in own]
-            baselines = [names[column] for column in own] if len(own) > 1 else [""]
-            slope = x[:, rest] - x[:, rest].mean(0)
-            return x[:, own].argmax(1), baselines, slope, [names[column] for column in rest]
-    raise ValueError("it has no baseline. Remove the '0 +', or wrap a column of conditions in C()")
+    return formula, list(found)

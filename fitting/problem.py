@@ -10,7 +10,7 @@ from jax import Array
 from ..models.behaviour.responses import Behaviour, Choices
 from ..models.behaviour.route import pytree
 from ..models.compiling import ahead, jit, jit_once
-from ..models.design import Levels, distinct_rows
+from ..models.design import Levels, distinct_rows, pad, round_up
 from ..models.experiment import Experiment
 from .quantities import Quantities
 from .unknowns import Unknowns
@@ -33,12 +33,22 @@ class Likelihood:
         return distinct_rows([self.behaviour.kind, self.response])
 
     def condensed(self) -> "Likelihood":
-        """The same likelihood with each kind of trial once, if that is much shorter."""
+        """Each kind of trial once, in an order of its own and a shape that no response changes."""
         first, kind = self.kinds()
-        if len(first) > len(kind) / 2:
-            return self
-        behaviour = replace(self.behaviour, kind=self.behaviour.kind[first])
-        return Likelihood(behaviour, self.response[first], 1.0 * np.bincount(kind))
+        most = len(first)
+        if self.response.dtype.kind == "i":
+            most = min(len(kind), len(self.behaviour.lapse) * self.behaviour.responses)
+        length = round_up(most, self.behaviour.route.grain)
+        return self._take(pad(first, length), 1.0 * np.bincount(kind, minlength=length))
+
+    def padded(self) -> "Likelihood":
+        """The trials in their own order, with the last repeated up to a round number."""
+        count = len(self.response)
+        return self._take(pad(np.arange(count), round_up(count, self.behaviour.route.grain)), 1.0)
+
+    def _take(self, rows: np.ndarray, count: np.ndarray | float) -> "Likelihood":
+        behaviour = replace(self.behaviour, kind=self.behaviour.kind[rows])
+        return Likelihood(behaviour, self.response[rows], count)
 
 
 class Pointwise(NamedTuple):
@@ -58,37 +68,36 @@ def _pointwise(likelihood: Likelihood, levels: Levels, normals: Array) -> tuple[
 
 @jit_once
 def _levels(unknowns: Unknowns, y: Array) -> tuple[Levels, Array]:
-    levels, _, log_prior = unknowns(y)
-    return levels, log_prior
+    values = unknowns(y)
+    return values.levels, values.log_prior
 
 
 class Evaluator:
     """The exact likelihood at one level of resolution, without gradients."""
 
     def __init__(self, problem: "Problem", likelihood: Likelihood) -> None:
-        self.likelihood = likelihood
-        self._unknowns, self._likelihood = jax.device_put((problem.unknowns, likelihood))
-        self._still = np.zeros((2, len(problem.response)))
-        levels = {**problem.experiment.reference, **problem.unknowns.fixed}
-        self._run = ahead(_pointwise, self._likelihood, levels, self._still)
+        self.likelihood, padded = likelihood, likelihood.padded()
+        self._unknowns, self._likelihood = jax.device_put((problem.unknowns, padded))
+        self._still = np.zeros((1 if problem.discrete else 2, len(padded.response)))
+        self._run = ahead(_pointwise, self._likelihood, problem.reference, self._still)
         self._levels = ahead(_levels, self._unknowns, np.zeros(problem.unknowns.size))
 
     def levels(self, y: np.ndarray) -> dict[str, np.ndarray]:
         return jax.device_get(self._levels(self._unknowns, y)[0])
 
+    def pointwise(self, levels: Levels, rng: np.random.Generator | None = None) -> Pointwise:
+        normals = self._still if rng is None else rng.normal(size=self._still.shape)
+        found, count = self._run(self._likelihood, levels, normals), len(self.likelihood.response)
+        return Pointwise(*(np.asarray(array)[:count] for array in found))
+
     def log_likelihood(self, levels: Levels) -> np.ndarray:
         """[trial]"""
-        return np.asarray(self._run(self._likelihood, levels, self._still)[0])
+        return self.pointwise(levels).log_likelihood
 
     def potential(self, y: np.ndarray) -> float:
         """Minus the log posterior density."""
         levels, log_prior = self._levels(self._unknowns, y)
         return -self.log_likelihood(levels).sum() - float(log_prior)
-
-    def pointwise(self, y: np.ndarray, rng: np.random.Generator) -> Pointwise:
-        levels: Any = self._levels(self._unknowns, y)[0]
-        normals = rng.normal(size=self._still.shape)
-        return Pointwise(*map(np.asarray, self._run(self._likelihood, levels, normals)))
 
 
 @dataclass(frozen=True)
@@ -105,6 +114,11 @@ class Problem:
     @property
     def discrete(self) -> bool:
         return self.response.dtype.kind == "i"
+
+    @property
+    def reference(self) -> Levels:
+        """Typical values of the free parameters, with the fixed ones."""
+        return {**self.experiment.reference, **self.unknowns.fixed}
 
     def likelihood(self, level: int) -> Likelihood:
         return Likelihood(self.experiment.behaviour(level), self.response)

@@ -30,5 +30,9 @@ class Progress:
             self._console.print(Text(f"{self._prefix}{stage}"))
         self._stage = stage
 
+    def milestone(self, stage: str, done: int, goal: int) -> None:
+        """Like `count`, for work so long that a log should show each tenth of it."""
+        self.tell(f"{stage}: {10 * done // goal * 10}%", f" ({done} of {goal})")
+
     def count(self, stage: str, done: int, goal: int) -> None:
         self.tell(stage, f": {done} of {goal}")

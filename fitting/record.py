@@ -4,20 +4,19 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 
 from ..models import Observer
 from ..models.parameters import describe
-from ..models.program import is_packaged
-from ..models.table import Displays
-from .posterior import Posterior
-from .problem import Problem
+from .jobs import Job
 from .quantities import Variable
-from .unknowns import Specification
+from .sampling.solver import Posterior, Solver
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,10 +25,9 @@ FORMAT = 1
 _LIBRARIES = ("observerzoo", "jax", "numpyro", "numpy", "arviz-stats")
 
 
-def in_zoo(model: Observer) -> bool:
-    """Whether the model is the package's own, with no function of the user's in it."""
-    parts = [type(model), model.definition.setup.world.program.function]
-    return all(map(is_packaged, parts)) and not any(map(callable, model.arguments.values()))
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in _LIBRARIES}
 
 
 def settings(model: Observer) -> dict[str, Any]:
@@ -47,7 +45,7 @@ def settings(model: Observer) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Notes:
-    """Stored as JSON in the attribute `observerzoo`."""
+    """Stored as JSON in the attribute `observerzoo`. A file may lack the fields with defaults."""
 
     model: str
     settings: dict[str, Any]
@@ -71,31 +69,27 @@ class Notes:
     simulation_agrees: bool
     unresolved_trials: int
     versions: dict[str, str]
+    own: bool = True
+    """Whether code of the user's may be part of the model."""
+    unknowns: int | None = None
+    max_log_likelihood: float | None = None
+    ml_estimates: dict[str, float] | None = None
+    ess_goal: int = 400
+    jumps: bool = False
 
     @classmethod
-    def of(
-        cls,
-        model: Observer,
-        problem: Problem,
-        posterior: Posterior,
-        specification: Specification,
-        formulas: Mapping[str, str],
-        fixed: Mapping[str, Any],
-        subject: Any,
-        seed: int,
-        missed: int,
-    ) -> "Notes":
-        conditions = [n for layout in specification.layouts.values() for n in layout.conditions]
+    def of(cls, job: Job, solver: Solver, posterior: Posterior) -> "Notes":
+        problem, layouts, best = solver.problem, job.specification.layouts, posterior.maximum
         return cls(
-            model=model.name,
-            settings=settings(model),
-            subject=None if subject is None else str(subject),
-            formulas=dict(formulas),
-            conditions=list(dict.fromkeys(conditions)),
-            priors=specification.priors,
-            fixed={name: np.asarray(value, float).tolist() for name, value in fixed.items()},
-            seed=seed,
-            missed_trials=missed,
+            model=job.model.name,
+            settings=settings(job.model),
+            subject=None if job.subject is None else str(job.subject),
+            formulas=dict(job.terms),
+            conditions=list(dict.fromkeys(n for one in layouts.values() for n in one.conditions)),
+            priors=job.specification.priors,
+            fixed={name: np.asarray(value, float).tolist() for name, value in job.fixed.items()},
+            seed=solver.goal.seed,
+            missed_trials=job.missed,
             warm_up_draws=posterior.chains.warm_up_draws,
             modes=posterior.chains.modes,
             emulated=posterior.emulated,
@@ -108,7 +102,15 @@ class Notes:
             simulation_expected_rms=posterior.agreement.expected_rms,
             simulation_agrees=posterior.agreement.agrees,
             unresolved_trials=posterior.unresolved,
-            versions={name: version(name) for name in _LIBRARIES},
+            versions=versions(),
+            own=problem.own_program,
+            unknowns=problem.unknowns.size,
+            max_log_likelihood=best.log_likelihood if best else None,
+            ml_estimates={n: float(v) for n, v in problem.quantities.named(best.y).items()}
+            if best
+            else None,
+            ess_goal=solver.goal.ess,
+            jumps=posterior.chains.jumping,
         )
 
     @classmethod
@@ -116,49 +118,48 @@ class Notes:
         return cls(**json.loads(tree.attrs["observerzoo"]))
 
 
-def data_tree(
-    model: Observer, displays: Displays, problem: Problem, posterior: Posterior, notes: Notes
-) -> "xr.DataTree":
+def trial_labels(index: pd.Index) -> np.ndarray:
+    """The rows' labels, or their positions if the labels would not do as a coordinate."""
+    usable = index.is_unique and index.nlevels == 1 and index.inferred_type in ("integer", "string")
+    return np.array(index.tolist()) if usable else np.arange(len(index))
+
+
+def data_tree(job: Job, solver: Solver, posterior: Posterior) -> "xr.DataTree":
     import xarray as xr  # slow to import
 
-    index, draws = displays.trials.index, posterior.chains.draws
-    labelled = (
-        index.is_unique and index.nlevels == 1 and index.inferred_type in ("integer", "string")
-    )
-    trial = {"trial": np.array(index.tolist()) if labelled else np.arange(len(index))}
+    draws, quantities = posterior.chains.draws, solver.problem.quantities
+    trial = {"trial": trial_labels(job.trials.index)}
 
-    def group(
-        variables: Mapping[str, Any], dims: tuple[str, ...] = (), **coords: Any
-    ) -> xr.Dataset:
+    def group(variables: Mapping[str, Any], *dims: str, **coords: Any) -> xr.Dataset:
         chains, length = next(iter(variables.values())).shape[:2]
         data = {name: (("chain", "draw", *dims), values) for name, values in variables.items()}
         return xr.Dataset(data, {"chain": np.arange(chains), "draw": np.arange(length), **coords})
 
     def parameters(variables: Mapping[str, Variable]) -> xr.Dataset:
-        parts = [
-            group({name: v.values}, (v.dimension,), **{v.dimension: v.labels})
-            if v.dimension
-            else group({name: v.values})
-            for name, v in variables.items()
-        ]
-        return xr.merge(parts, join="exact")
+        chains, length = next(iter(variables.values())).values.shape[:2]
+        data, coords = {}, {"chain": np.arange(chains), "draw": np.arange(length)}
+        for name, v in variables.items():
+            own = {v.dimension: v.labels} if v.dimension else {}
+            data[name] = ("chain", "draw", *own), v.values, {"level": v.level}
+            coords |= own
+        return xr.Dataset(data, coords)
 
     def written(numbers: np.ndarray) -> dict[str, np.ndarray]:
-        found = model.coding.write(numbers, displays)
+        found = job.model.coding.write(numbers, job.displays)
         return {name: values.astype(numbers.dtype, copy=False) for name, values in found.items()}
 
-    observed = {name: ("trial", values) for name, values in written(problem.response).items()}
+    log_likelihood, replicated = solver.per_trial(draws)
+    observed = {name: ("trial", values) for name, values in written(job.response).items()}
     groups = {
-        "posterior": parameters(problem.quantities.variables(draws)),
-        "prior": parameters(problem.quantities.variables(posterior.prior_draws[None])),
+        "posterior": parameters(quantities.variables(draws)),
+        "prior": parameters(quantities.variables(posterior.prior_draws[None])),
         "sample_stats": group(posterior.chains.statistics),
-        "log_likelihood": group({"response": posterior.log_likelihood}, ("trial",), **trial),
-        "posterior_predictive": group(written(posterior.replicated), ("trial",), **trial),
+        "log_prior": group(quantities.constrain(draws)[1]),
+        "log_likelihood": group({"response": log_likelihood}, "trial", **trial),
+        "posterior_predictive": group(written(replicated), "trial", **trial),
         "observed_data": xr.Dataset(observed, trial),
     }
     tree = xr.DataTree.from_dict(groups)
-    tree.attrs = {
-        "observerzoo_format": FORMAT,
-        "observerzoo": json.dumps(dataclasses.asdict(notes)),
-    }
+    notes = json.dumps(dataclasses.asdict(Notes.of(job, solver, posterior)))
+    tree.attrs = {"observerzoo_format": FORMAT, "observerzoo": notes}
     return tree

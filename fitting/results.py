@@ -1,26 +1,62 @@
 """The result of a fit, for one subject or several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from ..models import Observer
-from . import checks, storage, verdict
+from ..models.compiling import in_double
+from ..models.table import Displays
+from . import checks, constraints, contrasts, loo, predictive, storage, verdict
+from .formulas import pools_subjects
+from .jobs import subjects
+from .quantities import labelled_draws
 from .record import Notes
+from .replications import Replications
 
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
 
+class Checked:
+    """Predictive checks, of everyone together or of one `subject`.
+
+    With `prior`, the replications come from the prior and not from the posterior.
+    """
+
+    def replications(self, subject: Any = None, prior: bool = False) -> Replications:
+        raise NotImplementedError
+
+    def checks(self, subject: Any = None, prior: bool = False) -> pd.DataFrame:
+        """Statistics of the data that suit the task, with the model's 95% bands."""
+        return checks.table(self.replications(subject, prior))
+
+    def plot_checks(self, subject: Any = None, prior: bool = False) -> "Figure":
+        """`checks` as a Matplotlib figure: the data as points, the model as bands."""
+        from .reports import plots  # Matplotlib is slow to import
+
+        return plots.checks(self.checks(subject, prior))
+
+    def check(
+        self, statistic: Callable[[pd.DataFrame], Any], subject: Any = None, prior: bool = False
+    ) -> pd.DataFrame:
+        """Your own check: `statistic` maps a table of trials to a number, or to a Series.
+
+        `p_above` is the share of replications above the data; near 0 or 1, the model fails.
+        """
+        return self.replications(subject, prior).statistic(statistic)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit:
-    """One subject's posterior."""
+class Fit(Checked):
+    """One posterior: a subject's, or with group terms the whole group's."""
 
     idata: "xr.DataTree"
     """ArviZ's groups. The coordinate `trial` holds the row labels of `trials`."""
@@ -34,17 +70,35 @@ class Fit:
         return Notes.read(self.idata)
 
     @cached_property
+    @in_double
+    def displays(self) -> Displays:
+        return self.model.displays(self.trials)
+
+    @property
+    def hierarchical(self) -> bool:
+        """Whether it is one fit of several subjects."""
+        return pools_subjects(self.notes.formulas)
+
+    @cached_property
     def _summary(self) -> pd.DataFrame:
         return verdict.summary(self.idata)
 
-    def summary(self) -> pd.DataFrame:
-        """Each parameter in each condition, in natural units, with its diagnostics."""
-        return self._summary.copy()
+    def summary(self, *levels: str) -> pd.DataFrame:
+        """Each parameter in each condition, in natural units, with its diagnostics.
 
-    @property
+        `levels` picks among a hierarchical fit's rows: "group", "member" or "offset".
+        """
+        return self._summary.loc[list(labelled_draws(self.idata["posterior"], *levels))]
+
+    def contrasts(self, pairs: Sequence[tuple[str, str]] | None = None) -> pd.DataFrame:
+        """Differences and ratios between each parameter's conditions, or of `pairs` of labels."""
+        return contrasts.table(self.idata["posterior"], self.model.parameters, pairs)
+
+    @cached_property
     def problems(self) -> list[str]:
         """Every reason not to trust the fit."""
-        return verdict.problems(self.idata, self._summary, self.notes)
+        diverging = self.idata["sample_stats"]["diverging"].to_numpy()
+        return verdict.problems(self._summary, diverging, self.notes)
 
     @property
     def converged(self) -> bool:
@@ -55,21 +109,60 @@ class Fit:
     def verdict(self) -> str:
         return verdict.sentence(self.idata, self._summary, self.problems)
 
-    def checks(self) -> pd.DataFrame:
-        """Posterior predictive checks: statistics of the data, with the model's 95% bands."""
-        return checks.table(self.model, self.trials, self.idata, self.notes.conditions)
+    def unconstrained(self) -> pd.DataFrame:
+        """The parameters that these data leave open or trade off, each with the finding."""
+        return constraints.findings(self.idata, self.model.parameters)
 
-    def plot_checks(self) -> "Figure":
-        """`checks` as a Matplotlib figure: the data as points, the model as bands."""
-        from . import plots  # Matplotlib is slow to import
+    def sensitivity(self) -> pd.DataFrame:
+        """Prior sensitivity by power-scaling: ArviZ's measure for `prior` and `likelihood`.
 
-        return plots.checks(self.checks())
+        `prior_pull` is about how far the prior has moved the mean, in posterior SDs.
+        """
+        return constraints.sensitivity(self.idata)
+
+    @cached_property
+    def _loo(self) -> pd.DataFrame:
+        values = self.idata["log_likelihood"]["response"].to_numpy().reshape(-1, len(self.trials))
+        efficiency = np.clip(np.nan_to_num(self._summary["ess_bulk"].mean()) / len(values), 0.01, 1)
+        table = loo.pointwise(values, efficiency).set_axis(self.trials.index)
+        return table.assign(reliable=table["pareto_k"] <= loo.good_k(len(values)))
+
+    def loo(self) -> pd.DataFrame:
+        """Each trial's PSIS-LOO: `elpd` in nats, `p`, `pareto_k`, and if it is `reliable`."""
+        return self._loo.copy()
+
+    def maximum_likelihood(self) -> pd.Series:
+        """The estimates that maximize the likelihood, then `log_likelihood`, `aic` and `bic`.
+
+        AIC = 2k − 2 log L and BIC = k log n − 2 log L, for k unknowns and n trials.
+        """
+        notes = self.notes
+        if notes.max_log_likelihood is None or notes.unknowns is None:
+            raise ValueError(
+                "This fit has no maximum likelihood: it has group terms, or was saved without one."
+                " Compare by LOO."
+            )
+        best, k = notes.max_log_likelihood, notes.unknowns
+        scores = {"aic": 2 * k - 2 * best, "bic": k * np.log(len(self.trials)) - 2 * best}
+        return pd.Series({**(notes.ml_estimates or {}), "log_likelihood": best, **scores})
+
+    def predict(self, trials: pd.DataFrame, draws: int = 400, **parameters: Any) -> pd.DataFrame:
+        """Like the model's `predict`, averaged over `draws` from the posterior.
+
+        A subject whom a hierarchical fit has not seen is drawn from the group. `parameters` are
+        held at the values given.
+        """
+        return predictive.table(self, trials, draws, parameters)
+
+    def replications(self, subject: Any = None, prior: bool = False) -> Replications:
+        everyone = Replications.of(self, prior)
+        return everyone if subject is None else everyone.only(subject)
 
     def report(self) -> str:
         """One self-contained HTML page."""
-        from . import report
+        from .reports import fit_page
 
-        return report.page(self)
+        return fit_page.page(self)
 
     def save(
         self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
@@ -78,36 +171,65 @@ class Fit:
         folder = Path(folder)
         storage.claim(folder, overwrite)
         storage.write_tree(folder / storage.POSTERIOR, self)
-        # A report of an earlier fit must not sit beside these draws.
-        (folder / storage.REPORT).unlink(missing_ok=True)
+        # Nothing of an earlier fit may sit beside these draws.
+        for name in (storage.REPORT, storage.SUMMARY):
+            (folder / name).unlink(missing_ok=True)
         storage.write_table(folder / storage.SUMMARY, self._summary.reset_index())
         if report:
             storage.write_text(folder / storage.REPORT, self.report())
 
     def __repr__(self) -> str:
-        return f"{self.verdict}\n\n{as_text(self._summary)}"
+        table = verdict.as_text(self.summary("group"))
+        return "\n\n".join([self.verdict, table, *verdict.remarks(self)])
 
 
-def as_text(summary: pd.DataFrame) -> str:
-    formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
-    return summary.to_string(formatters=formats, float_format="{:.3g}".format, index_names=False)
-
-
-class Fits(dict[Any, Fit]):
-    """Separate fits, by subject."""
+class Fits(dict[Any, Fit], Checked):
+    """Separate fits, by subject. Their checks pool the subjects' trials."""
 
     @property
     def converged(self) -> bool:
         return all(fit.converged for fit in self.values())
 
-    def summary(self) -> pd.DataFrame:
+    def _each(self, table: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat({subject: table(fit) for subject, fit in self.items()}, names=["subject"])
+
+    def summary(self, *levels: str) -> pd.DataFrame:
         """Every subject's summary, indexed by subject and parameter."""
-        return pd.concat(
-            {subject: fit.summary() for subject, fit in self.items()}, names=["subject"]
-        )
+        return self._each(lambda fit: fit.summary(*levels))
+
+    def contrasts(self, pairs: Sequence[tuple[str, str]] | None = None) -> pd.DataFrame:
+        return self._each(lambda fit: fit.contrasts(pairs))
+
+    def unconstrained(self) -> pd.DataFrame:
+        return self._each(Fit.unconstrained).droplevel(1).reset_index()
+
+    def sensitivity(self) -> pd.DataFrame:
+        return self._each(Fit.sensitivity)
+
+    def maximum_likelihood(self) -> pd.DataFrame:
+        return self._each(lambda fit: fit.maximum_likelihood().to_frame().T).droplevel(1)
+
+    def predict(self, trials: pd.DataFrame, draws: int = 400, **parameters: Any) -> pd.DataFrame:
+        """Each row, predicted by the fit of its `subject`."""
+        each = subjects(trials)
+        for subject in each.keys() - self.keys():
+            raise ValueError(
+                f"There is no fit of subject {subject!r}. Give a 'subject' column with these"
+                f" labels: {', '.join(map(str, self))}."
+            )
+        parts = [
+            self[s].predict(trials.iloc[rows], draws, **parameters) for s, rows in each.items()
+        ]
+        found = pd.concat(parts).iloc[np.argsort(np.concatenate(list(each.values())))]
+        return found.fillna(dict.fromkeys(found.columns.difference(trials.columns), 0.0))
+
+    def replications(self, subject: Any = None, prior: bool = False) -> Replications:
+        if subject is not None:
+            return self[subject].replications(None, prior)
+        return Replications.pooled([fit.replications(None, prior) for fit in self.values()])
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        if name in ("idata", "checks", "plot_checks", "report", "verdict", "problems", "notes"):
+        if name in ("idata", "report", "verdict", "problems", "notes", "loo"):
             example = next(iter(self), None)
             raise AttributeError(
                 f"Subjects are fitted one by one. Pick one: fit[{example!r}].{name}"
@@ -119,7 +241,12 @@ class Fits(dict[Any, Fit]):
     ) -> None:
         """Save each fit in a subfolder named after its subject, and one `summary.csv` of all."""
         folder = Path(folder)
-        storage.claim(folder, overwrite)
-        for subject, own in storage.subject_folders(folder, list(self)).items():
-            self[subject].save(own, report, overwrite)
-        storage.write_table(folder / storage.SUMMARY, self.summary().reset_index())
+        folders = storage.subfolders(folder, list(self))
+        for own in (folder, *folders.values()):
+            storage.claim(own, overwrite)
+        # All the draws are safe before the first plot is made.
+        for subject, own in folders.items():
+            self[subject].save(own, False, overwrite)
+        storage.write_summaries(folder, {subject: fit.summary() for subject, fit in self.items()})
+        for subject, own in folders.items() if report else ():
+            storage.write_text(own / storage.REPORT, self[subject].report())

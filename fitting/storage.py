@@ -1,15 +1,19 @@
 """Write results so that nothing is lost: whole files only, and never over others unasked."""
 
+import hashlib
 import json
+import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+
+from ..models import Observer
 
 if TYPE_CHECKING:
     from .results import Fit
@@ -18,28 +22,36 @@ POSTERIOR, SUMMARY, REPORT = "posterior.nc", "summary.csv", "report.html"
 _RESERVED = re.compile(r"(?i)con|prn|aux|nul|com\d|lpt\d")
 
 
-def claim(folder: Path, overwrite: bool) -> None:
-    """Make sure that results can go into `folder`."""
+def check_free(folder: Path, overwrite: bool) -> None:
     taken = [name for name in (POSTERIOR, SUMMARY, REPORT) if (folder / name).exists()]
     if taken and not overwrite:
         raise FileExistsError(
             f"{folder} already holds {', '.join(taken)}. Choose another folder, or ask to overwrite"
             " (--overwrite, or overwrite=True)."
         )
+
+
+def claim(folder: Path, overwrite: bool) -> None:
+    """Make sure that results can go into `folder`."""
+    check_free(folder, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def subject_folders(folder: Path, subjects: list[Any]) -> dict[Any, Path]:
-    """A subfolder for each subject, safe and distinct on any file system."""
+def subfolders(folder: Path, labels: list[Any]) -> dict[Any, Path]:
+    """A subfolder for each label, safe and distinct on any file system."""
     found, taken = {}, set()
-    for subject in subjects:
-        name = re.sub(r"[^\w-]", "_", str(subject))[:60]
+    for label in labels:
+        name = re.sub(r"[^\w-]", "_", str(label))[:60]
         while not name or name.lower() in taken or _RESERVED.fullmatch(name):
             name += "_"
         taken.add(name.lower())
-        found[subject] = folder / name
+        found[label] = folder / name
     return found
+
+
+def short_digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
 
 
 @contextmanager
@@ -47,6 +59,8 @@ def whole(path: Path) -> Iterator[Path]:
     """A scratch path whose file takes the place of `path` only once it is complete."""
     with tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent) as scratch:
         yield Path(scratch) / path.name
+        with (Path(scratch) / path.name).open("r+b") as written:
+            os.fsync(written)  # some file systems report a full disk only now
         (Path(scratch) / path.name).replace(path)
 
 
@@ -70,11 +84,15 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     write_text(path, as_csv(table))
 
 
+def write_summaries(folder: Path, summaries: Mapping[Any, pd.DataFrame]) -> None:
+    write_table(folder / SUMMARY, pd.concat(summaries, names=["subject"]).reset_index())
+
+
 def write_tree(path: Path, fit: "Fit") -> None:
     """ArviZ's groups, and a group `trials` with the columns that the fit used."""
     import xarray as xr  # slow to import
 
-    used = fit.trials[used_columns(fit)]
+    used = fit.trials[used_columns(fit.model, fit.trials, fit.notes.conditions)]
     variables = {
         f"column_{number}": ("trial", _storable(used[name]), {"name": name})
         for number, name in enumerate(used)
@@ -89,13 +107,13 @@ def write_tree(path: Path, fit: "Fit") -> None:
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
 
 
-def used_columns(fit: "Fit") -> list[str]:
+def used_columns(model: Observer, trials: pd.DataFrame, conditions: Iterable[str]) -> list[str]:
     """Other columns stay out of the file, for they may identify a person."""
-    definition = fit.model.definition
+    definition = model.definition
     sites = definition.setup.world.program.sites(definition.example())
-    wanted = {*sites, *definition.columns, *fit.notes.conditions}
+    wanted = {*sites, *definition.columns, *conditions}
     wanted |= {"subject", "set_size", "response", "confidence", "reliability"}
-    return [c for c in fit.trials.columns if c in wanted or re.sub(r"_\d+$", "", str(c)) in wanted]
+    return [c for c in trials.columns if c in wanted or re.sub(r"_\d+$", "", str(c)) in wanted]
 
 
 def _storable(column: pd.Series) -> np.ndarray:

@@ -1,34 +1,29 @@
 """A fit's summary table, and whether it can be trusted, in plain words."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from .convergence import LEAST_ESS, MOST_R_HAT, Diagnostics
+from .quantities import labelled_draws
 from .record import Notes
+from .sampling.convergence import LEAST_ESS, MOST_R_HAT, Diagnostics
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from .results import Fit
 
-def labelled_draws(group: Any) -> dict[str, np.ndarray]:
-    """Each reported number's draws, [chain, draw], under a label like "sigma[set_size=2]"."""
-    found = {}
-    for name, variable in group.data_vars.items():
-        if variable.ndim == 2:
-            found[str(name)] = variable.to_numpy()
-            continue
-        dimension = str(variable.dims[2])
-        plain = dimension.endswith(("_condition", "_term", "_group")) and dimension.count("_")
-        for i, label in enumerate(variable[dimension].to_numpy()):
-            condition = label if plain and isinstance(label, str) else f"{dimension}={label}"
-            found[f"{name}[{condition}]"] = variable.to_numpy()[..., i]
-    return found
+_MOST_FINDINGS = 8
 
 
 def summary(tree: "xr.DataTree") -> pd.DataFrame:
-    named = labelled_draws(tree["posterior"])
+    return summarize(labelled_draws(tree["posterior"]))
+
+
+def summarize(named: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    """A row for each label's draws, [chain, draw]."""
     draws = np.stack(list(named.values()), axis=-1)
     low, median, high = np.quantile(draws, [0.025, 0.5, 0.975], axis=(0, 1))
     table = {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1), ddof=1), "median": median}
@@ -36,7 +31,7 @@ def summary(tree: "xr.DataTree") -> pd.DataFrame:
     return pd.DataFrame(table, index=pd.Index(named, name="parameter"))
 
 
-def problems(tree: "xr.DataTree", table: pd.DataFrame, notes: Notes) -> list[str]:
+def problems(table: pd.DataFrame, diverging: np.ndarray, notes: Notes) -> list[str]:
     """Every reason not to trust the fit, each with its likely remedy."""
     found = []
     longer = "Allow more draws (max_draws), fix a parameter, or narrow its prior."
@@ -52,7 +47,7 @@ def problems(tree: "xr.DataTree", table: pd.DataFrame, notes: Notes) -> list[str
             f"There are too few effective draws of {ess.idxmin()}: {ess.min():.0f}, below"
             f" {LEAST_ESS}. {longer}"
         )
-    if divergences := int(tree["sample_stats"]["diverging"].sum()):
+    if divergences := int(diverging.sum()):
         found.append(
             f"{divergences} transition(s) diverged even with small steps, so part of the posterior"
             " may be missing. Two parameters may trade off: fix one, or narrow a prior."
@@ -87,3 +82,21 @@ def sentence(tree: "xr.DataTree", table: pd.DataFrame, found: list[str]) -> str:
         f" {table['r_hat'].max():.3f}), give at least {ess:.0f} effective draws of every parameter,"
         " and never diverged."
     )
+
+
+def remarks(fit: "Fit") -> list[str]:
+    """What else a reader of the summary should know, a paragraph each."""
+    findings = [" ".join(row) for row in fit.unconstrained().to_numpy()]
+    if (more := len(findings) - _MOST_FINDINGS) > 0:
+        findings[_MOST_FINDINGS:] = [f"unconstrained() and the report list {more} more."]
+    found = ["\n".join(findings)] * bool(findings)
+    if missed := fit.notes.missed_trials:
+        found.append(f"{missed} trial(s) without a response were left out.")
+    if labelled_draws(fit.idata["posterior"], "offset"):
+        found.append("These are the group's values. The full summary has each member's too.")
+    return found
+
+
+def as_text(summary: pd.DataFrame) -> str:
+    formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
+    return summary.to_string(formatters=formats, float_format="{:.3g}".format, index_names=False)

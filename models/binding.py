@@ -26,7 +26,7 @@ def shown_stimuli(definition: Definition, displays: Displays) -> np.ndarray:
 
 
 def stimulus_spread(definition: Definition, displays: Displays) -> Scale:
-    stimuli = shown_stimuli(definition, displays)
+    stimuli = np.sort(shown_stimuli(definition, displays))  # the rows' order must not show
     return Scale(stimuli.std() if np.ptp(stimuli) else abs(stimuli[0]) or 1.0, stimuli.mean())
 
 
@@ -119,14 +119,15 @@ def experiment(
     plausible = spread(model, model.scale(displays))
     route, setup = structure.choose(definition.setup, laid_out, levels, plausible)
     reference = {n: np.full(i.max() + 1, np.median(plausible[n])) for n, i in index.items()}
-    span = definition.response_range or (0.0, 1.0)
-    if definition.response_range is None and definition.coding.report == "estimate":
-        span = _observed_range(definition, displays)
+    span = response_span(definition, displays)
     count, step = definition.coding.count, definition.response_step
     return Experiment(setup, route, laid_out, levels, reference, count, span, step)
 
 
-def _observed_range(definition: Definition, displays: Displays) -> tuple[float, float]:
+def response_span(definition: Definition, displays: Displays) -> tuple[float, float]:
+    """The range over which lapses spread an estimate."""
+    if definition.response_range or definition.coding.report != "estimate":
+        return definition.response_range or (0.0, 1.0)
     seen = shown_stimuli(definition, displays)
     if "response" in displays.trials:
         seen = np.append(seen, columns.numbers(displays.trials, "response", blanks=True))

@@ -8,8 +8,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
+from . import columns, units
 from .observer import Observer
 from .parameters import PRIOR, SIGMA
 from .settings import number
@@ -51,3 +53,7 @@ class CausalInference(Observer):
             options,
             closeness,
         )
+
+    def check(self, trials: pd.DataFrame) -> None:
+        stimuli = columns.per_trial_or_item(trials, "stimulus")
+        units.check_spread(stimuli, self.arguments["spread"], "0", "spread")

@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
+from . import columns, units
 from .noises import noise, wrap
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Scale
@@ -63,3 +65,8 @@ class ChangeDetection(Observer):
         difference = wrap(displays.column("after") - displays.column("before"), self.period)
         size = np.abs(difference.reshape(len(difference), -1)).max(1)
         return [View("size of the change", size, named("set size", displays.set_size))]
+
+    def check(self, trials: pd.DataFrame) -> None:
+        before = columns.per_trial_or_item(trials, "before")
+        offsets = before - np.nanmean(before)
+        units.check_spread(offsets, self.period / np.sqrt(12), "their mean", "period")

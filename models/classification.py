@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns
+from . import columns, units
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Parameter, Scale
 from .settings import numbers
@@ -81,11 +81,6 @@ class Classification(Observer):
         return Scale(np.sqrt(np.var(self.means) + np.mean(np.square(self.sds))))
 
     def check(self, trials: pd.DataFrame) -> None:
-        stimulus = columns.numbers(trials, "stimulus")
-        spread = np.sqrt(np.mean((stimulus - np.mean(self.means)) ** 2))
-        expected = self.scale(self.displays(trials))
-        if len(stimulus) >= 20 and not 1 / 8 < spread / expected < 8:
-            raise ValueError(
-                f"The classes put stimuli about {expected:.3g} from {np.mean(self.means):g}, but"
-                f" these lie about {spread:.3g} from it. Set means and sds, in the table's units."
-            )
+        centre, expected = np.mean(self.means), self.scale(self.displays(trials))
+        offsets = columns.numbers(trials, "stimulus") - centre
+        units.check_spread(offsets, expected, f"{centre:g}", "means and sds")

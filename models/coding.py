@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from . import columns
 from .inference.mind import Report
@@ -33,6 +34,11 @@ class Coding:
             return [str(value) for value in self.values]
         written = self.write(np.arange(self.count))
         return [f"{r}_{c}" for r, c in zip(written["response"], written["confidence"], strict=True)]
+
+    def with_probabilities(self, trials: pd.DataFrame, chances: np.ndarray) -> pd.DataFrame:
+        """The trials with a column `p_<response>` for each column of `chances`."""
+        labels = self.labels(chances.shape[1])
+        return trials.assign(**{f"p_{label}": chances[:, i] for i, label in enumerate(labels)})
 
     def read(self, displays: Displays) -> np.ndarray:
         """Each trial's response, numbered from 0, or as it is if continuous: [trial]."""

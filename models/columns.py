@@ -2,11 +2,14 @@
 
 import difflib
 import re
+import shlex
 from collections.abc import Iterable
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
+
+_WORDS = {"true": 1, "yes": 1, "present": 1, "false": 0, "no": 0, "absent": 0}
 
 
 def refuse(trials: pd.DataFrame, wrong: np.ndarray, problem: str) -> NoReturn:
@@ -42,7 +45,8 @@ def filled(trials: pd.DataFrame, name: str, blanks: bool = False) -> pd.Series:
     """One column, which must have a value on every trial unless `blanks` are allowed."""
     if name not in trials:
         raise ValueError(
-            f"The trials have no column '{name}'. Add it, or rename the one that holds it. "
+            f"The trials have no column '{name}'. Add it, or name the one that holds it"
+            f" (--column {name}=YOURS, or columns= in read_trials). "
             + suggest(name, trials.columns)
         )
     column = trials[name]
@@ -56,11 +60,28 @@ def filled(trials: pd.DataFrame, name: str, blanks: bool = False) -> pd.Series:
 def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray:
     """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed."""
     column = filled(trials, name, blanks)
+    if name in ("response", "target_present") and column.dtype.kind not in "biuf":
+        column = column.astype(object).map(lambda cell: _WORDS.get(str(cell).lower(), cell))
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (text := ~np.isfinite(values) & column.notna().to_numpy()).any():
-        found = column[text].iloc[0]
-        refuse(trials, text, f"'{name}' is '{found}', which is not a number. Correct that cell.")
+        remedy = _recode(name, column) if text.mean() > 0.2 else "Correct that cell."
+        refuse(
+            trials, text, f"'{name}' is '{column[text].iloc[0]}', which is not a number. {remedy}"
+        )
     return values
+
+
+def _recode(name: str, column: pd.Series, first: int = 0) -> str:
+    """A sentence with the values found, and the option that would give them a meaning."""
+    values = sorted({f"{v:g}" if isinstance(v, float) else str(v)[:30] for v in column.dropna()})
+    found = f"The column holds {', '.join(values[:8])}{', …' * (len(values) > 8)}"
+    if len(values) > 8:
+        return f"{found}. Name the right column (columns=, or --column)."
+    example = f"{name}:" * (name != "response") + ",".join(
+        f"{v}={i}" for i, v in enumerate(values, first)
+    )
+    option = f"--coding {shlex.quote(example)}"
+    return f"{found}. Say what each means, as in {option} (coding= in read_trials)."
 
 
 def whole_numbers(
@@ -69,9 +90,8 @@ def whole_numbers(
     """One column of integers from `low` to `high`, [trial]."""
     values = numbers(trials, name)
     if (wrong := (values % 1 != 0) | (values < low) | (values > high)).any():
-        found = ", ".join(f"{v:g}" for v in np.unique(values)[:8])
         problem = f"'{name}' is {values[wrong][0]:g}, but must be {meaning}."
-        refuse(trials, wrong, f"{problem} The column holds {found}: recode it.")
+        refuse(trials, wrong, f"{problem} {_recode(name, pd.Series(values), low)}")
     return values.astype(int)
 
 

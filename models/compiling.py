@@ -43,11 +43,22 @@ def in_double(function: Callable[P, R]) -> Callable[P, R]:
     return wrapped
 
 
+def cores() -> int:
+    """How many this process may use."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
 @cache
 def workers() -> ThreadPoolExecutor:
-    """A thread for each core that this process may use."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    return ThreadPoolExecutor(len(affinity(0)) if affinity else os.cpu_count())
+    return ThreadPoolExecutor(cores())
+
+
+def cache_environment() -> dict[str, str]:
+    """Variables that give a child process this one's cache of compiled code, if it has one."""
+    names = ("compilation_cache_dir", "persistent_cache_min_compile_time_secs")
+    values = {f"JAX_{name.upper()}": jax.config.values[f"jax_{name}"] for name in names}
+    return {name: str(value) for name, value in values.items() if value is not None}
 
 
 def ahead(jitted: Any, *example: Any) -> Callable[..., Any]:

@@ -67,6 +67,15 @@ class Design:
         )
         return self.take(first), inverse
 
+    def padded(self, grain: int) -> tuple["Design", np.ndarray]:
+        """Trials in order of set size, each size's last repeated up to a round number.
+
+        Also returns where each trial went: [trial].
+        """
+        groups = np.split(np.arange(len(self)), np.flatnonzero(np.diff(self.set_size)) + 1)
+        rows = np.concatenate([pad(group, round_up(len(group), grain)) for group in groups])
+        return self.take(rows), np.searchsorted(rows, np.arange(len(self)))
+
     def per_item(self, array: np.ndarray) -> np.ndarray:
         """One entry for each item shown, trial after trial."""
         return np.broadcast_to(array.reshape(len(self), -1), self.shown.shape)[self.shown]
@@ -80,6 +89,23 @@ class Design:
         index = {name: self.per_item(where) for name, where in self.index.items()}
         first, cell = distinct_rows([set_size, *index.values()])
         return cell, {name: where[first] for name, where in index.items()}, set_size[first]
+
+
+def round_up(count: int, grain: int) -> int:
+    """One of a few sizes, so that similar experiments share compiled code.
+
+    Powers of two up to `grain`, then its multiples, then steps of an eighth of an octave.
+    """
+    if grain == 1:
+        return count
+    octave = 1 << (count - 1).bit_length()
+    step = max(min(max(octave, 32), grain), octave // 16) if count > 4 else 4
+    return -(-count // step) * step
+
+
+def pad(array: np.ndarray, length: int) -> np.ndarray:
+    """A vector with its last entry repeated up to `length`."""
+    return np.pad(array, (0, length - len(array)), "edge")
 
 
 def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

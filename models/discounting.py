@@ -10,8 +10,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
+from . import columns, units
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Scale
 from .settings import number
@@ -63,3 +65,8 @@ class Discounting(Observer):
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(self.arguments["taper"] / 2)
+
+    def check(self, trials: pd.DataFrame) -> None:
+        stimuli, expected = columns.numbers(trials, "stimulus"), self.arguments["taper"]
+        expected = max(expected, self.arguments["nearness"])
+        units.check_spread(stimuli, expected, "0", "taper and nearness")

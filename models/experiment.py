@@ -34,10 +34,13 @@ class Experiment:
         """Step 3 at one level of resolution. Equal trials are computed once."""
         exchangeable = self.setup.pooling in ("sum", "max")
         design, kind = (self.design.sorted() if exchangeable else self.design).distinct()
+        design, place = design.padded(self.route.grain)
         route = self.route.plan(self.setup.at(level), design, {**self.columns, **self.reference})
         set_size = design.set_size if self.setup.mind.report == "item" else None
         lapse = design.index["lapse"]
-        return Behaviour(route, self.columns, kind, lapse, set_size, self.span, self.step)
+        most = self.response_count if set_size is None else int(set_size.max())
+        where = place[kind], lapse, set_size
+        return Behaviour(route, self.columns, *where, self.span, self.step, most)
 
     def converged(self, parameters: Levels) -> np.ndarray:
         """Probabilities [trial, response], each trial refined until it stops changing."""

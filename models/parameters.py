@@ -1,5 +1,6 @@
 """An observer's parameters: what they mean, which values they can take, and their priors."""
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -31,6 +32,21 @@ _ALLOWED: dict[Domain, tuple[Callable[[np.ndarray], Any], str]] = {
     "probability": (lambda v: (v >= 0) & (v <= 1), "from 0 to 1"),
     "real": (np.isfinite, "a finite number"),
 }
+
+
+def link(domain: Domain, value: Any, xp: Any = np) -> Any:
+    """The scale on which effects add up: a logit, a logarithm, or the value itself."""
+    if domain == "real":
+        return value
+    return xp.log(value) - (xp.log1p(-value) if domain == "probability" else 0)
+
+
+def unlink(domain: Domain, linked: Any, xp: Any = np) -> Any:
+    if domain == "real":
+        return linked
+    if domain == "probability":
+        return 1 / (1 + xp.exp(-xp.maximum(linked, -300)))
+    return xp.exp(linked)
 
 
 @dataclass(frozen=True)
@@ -93,6 +109,7 @@ def draw(prior: Any, rng: np.random.Generator, count: int) -> np.ndarray:
     samplers: dict[type, Callable[[], np.ndarray]] = {
         dist.Normal: lambda: rng.normal(prior.loc, prior.scale, count),
         dist.LogNormal: lambda: rng.lognormal(prior.loc, prior.scale, count),
+        dist.HalfNormal: lambda: np.abs(rng.normal(0, prior.scale, count)),
         dist.Uniform: lambda: rng.uniform(prior.low, prior.high, count),
         dist.Beta: lambda: rng.beta(prior.concentration1, prior.concentration0, count),
     }
@@ -109,6 +126,22 @@ def describe(prior: dist.Distribution) -> str:
     if base is not None and "Truncated" in type(prior).__name__:
         values.insert(0, describe(base))
     return f"{type(prior).__name__}({', '.join(values)})"
+
+
+def parse(name: str, text: str) -> dist.Distribution:
+    """A prior from text such as "LogNormal(1, 0.5)". Nothing in the text is run."""
+    try:
+        call: Any = ast.parse(text.removeprefix("dist."), mode="eval").body
+        arguments = [float(ast.literal_eval(argument)) for argument in call.args]
+        keywords = {k.arg: float(ast.literal_eval(k.value)) for k in call.keywords}
+        if call.func.id not in dist.__all__ or not call.func.id[0].isupper():
+            raise ValueError(call.func.id)
+        return getattr(dist, call.func.id)(*arguments, **keywords)
+    except (AttributeError, SyntaxError, TypeError, ValueError):
+        raise ValueError(
+            f"{name}: '{text}' is not a NumPyro distribution with valid numbers. Write it like"
+            " LogNormal(1, 0.5), Beta(2, 20) or Uniform(0, 1)."
+        ) from None
 
 
 def spread_of(about: str, fraction: float = 0.5, domain: Domain = "positive") -> Parameter:

@@ -51,9 +51,7 @@ def table(model: "Observer", trials: pd.DataFrame, given: Mapping[str, Any]) -> 
     if model.coding.report == "estimate":
         mean, sd = jax.device_get(_reproductions(model, trials, given).moments())
         return trials.assign(response_mean=mean, response_sd=sd)
-    chances = probability(model, trials, given)
-    labels = model.coding.labels(chances.shape[1])
-    return trials.assign(**{f"p_{label}": chances[:, i] for i, label in enumerate(labels)})
+    return model.coding.with_probabilities(trials, probability(model, trials, given))
 
 
 def truth(model: "Observer", trials: pd.DataFrame) -> np.ndarray:

@@ -6,10 +6,13 @@ same, centre, own values → stimuli → measurements
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 from jax import Array
 
+from . import columns, units
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Scale
 from .settings import number
@@ -53,3 +56,9 @@ class Sameness(Observer):
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(self.arguments["spread"])
+
+    def check(self, trials: pd.DataFrame) -> None:
+        stimuli = columns.per_trial_or_item(trials, "stimulus").reshape(len(trials), -1)
+        offsets = stimuli - np.nanmean(stimuli, 1, keepdims=True)
+        differing = offsets[np.nanmax(offsets, 1) > 1e-6 * np.nanmax(np.abs(stimuli))]
+        units.check_spread(differing, self.arguments["spread"], "their display's mean", "spread")

@@ -58,7 +58,7 @@ class Search:
         """How far distractors typically are from the target; an eighth of a turn if uniform."""
         if self.period is not None and self.spread == np.inf:
             return self.period / 8
-        return float(np.sqrt(np.mean(distractor**2) + (self.spread or 0) ** 2))
+        return float(np.sqrt(np.mean(np.sort(distractor**2)) + (self.spread or 0) ** 2))
 
     def relative_to_target(self, trials: pd.DataFrame, locate: bool, mirror: bool) -> pd.DataFrame:
         """The same trials with the target at 0, so that they share tables whatever their target."""

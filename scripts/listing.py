@@ -1,9 +1,15 @@
-"""Describe models in plain text, from the models themselves."""
+"""Describe models in plain text, from the models themselves.
+
+The zoo's text is kept in `zoo.txt`, so that listing it imports nothing. After changing a model, run
+`python -m observerzoo.scripts.listing`.
+"""
 
 import inspect
 import textwrap
+from pathlib import Path
 
 from .. import data, models
+from ..fitting.candidates import OBSERVER_OPTIONS
 from ..models.compiling import in_double
 from ..models.parameters import Scale, scaled
 from ..models.parameters import describe as describe_prior
@@ -13,7 +19,7 @@ from . import options
 def zoo() -> str:
     networks = [f"  {name}: {_first_line(program)}" for name, program in models.NETWORKS.items()]
     shared = textwrap.fill(
-        ", ".join(options.OBSERVER_OPTIONS), 96, initial_indent="  ", subsequent_indent="  "
+        ", ".join(OBSERVER_OPTIONS), 96, initial_indent="  ", subsequent_indent="  "
     )
     return "\n\n".join(
         [
@@ -31,7 +37,7 @@ def _first_line(documented: object) -> str:
 @in_double
 def describe(name: str) -> str:
     """Priors that scale with the stimuli are shown for the model's example."""
-    model, _ = options.model_and_values(name, [])
+    model, _ = options.model_and_values(name, {})
     definition, own = model.definition, type(model) is models.Observer
     sites = definition.setup.world.program.sites(definition.example())
     columns = [f"{s}_1, {s}_2, …" if sites[s].shape else s for s in definition.setup.world.stimulus]
@@ -51,3 +57,7 @@ def describe(name: str) -> str:
         prior = describe_prior(scaled(key, parameter.prior, scale))
         lines.append(f"    {key:<13}{prior:<26}{parameter.about}")
     return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("zoo.txt").write_text(zoo() + "\n", encoding="utf-8")

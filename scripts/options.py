@@ -1,81 +1,75 @@
 """Turn what is typed on the command line into a model, parameter values and priors."""
 
-import ast
 import importlib.util
-import inspect
 import sys
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpyro.distributions as dist
-
-from .. import models
+from .. import fitting, models
+from ..fitting import candidates, loading
+from ..fitting.record import Notes
+from ..models import parameters
 from ..models.columns import suggest
-
-OBSERVER_OPTIONS = ("criterion", "confidence", "symmetric", "decision_noise", "readout", "motor",
-                     "response_range", "response_step")  # fmt: skip
+from .arguments import check_model
 
 
-def assignments(option: str, texts: list[str]) -> dict[str, str]:
-    found = {}
-    for text in texts:
-        name, equals, value = (part.strip() for part in text.partition("="))
-        if not (name and equals and value):
-            raise ValueError(f"{option} takes NAME=VALUE, not '{text}'.")
-        if name in found:
-            raise ValueError(f"{option} gives {name} twice. Remove one.")
-        found[name] = value
-    return found
-
-
-def value(text: str) -> Any:
-    """A number, true, false or none; a tuple if there are commas; else the text."""
-    if "," in text:
-        return tuple(value(part.strip()) for part in text.strip("()[]").split(",") if part.strip())
-    words = {"true": True, "false": False, "none": None}
-    for convert in (lambda t: words[t.lower()], int, float):
-        try:
-            return convert(text)
-        except (KeyError, ValueError):
-            continue
-    return text
-
-
-def values(option: str, texts: list[str]) -> dict[str, Any]:
-    return {name: value(text) for name, text in assignments(option, texts).items()}
-
-
-def model_and_values(name: str, texts: list[str]) -> tuple[models.Observer, dict[str, Any]]:
-    """The model with the settings among `--set`, and the rest of those as parameter values."""
-    given = values("--set", texts)
-    own = _own_model(name) if ":" in name else None
-    if own is None and name not in models.ZOO:
-        raise ValueError(
-            f"There is no model '{name}'. {suggest(name, models.ZOO)} Or give FILE.py:NAME."
-        )
-    maker = models.ZOO[name] if own is None else type(own)
-    names = set(OBSERVER_OPTIONS)
-    if maker is not models.Observer:
-        names |= inspect.signature(maker.__init__).parameters.keys() - {"self", "options"}
-    # `criterion` and `decision_noise` name both an option and the parameter that it adds.
-    numeric = {n for n in ("criterion", "decision_noise") if type(given.get(n)) in (int, float)}
-    settings = {key: given.pop(key) for key in list(given) if key in names - numeric}
-    if "decision_noise" in numeric:
-        settings["decision_noise"] = True
-    model = maker(**settings) if own is None else own.with_settings(**settings)
-    for key in given.keys() - model.parameters.keys():
-        known = [*model.parameters, *sorted(names)]
+def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
+    """The model with the settings among `given`, and the rest of those as parameter values."""
+    model, values = _configured(name, given)
+    for key in values.keys() - model.parameters.keys():
+        known = [*model.parameters, *sorted(candidates.setting_names(type(model)))]
         raise ValueError(
             f"--set {key}: {name} has no such setting or parameter. {suggest(key, known)}"
         )
-    for key in (key for key, one in given.items() if type(one) not in (int, float)):
+    return model, values
+
+
+def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
+    own = _own_model(name) if ":" in check_model(name) else None
+    maker = models.ZOO[name] if own is None else type(own)
+    settings = candidates.settings_among(maker, given)
+    model = maker(**settings) if own is None else own.with_settings(**settings)
+    values = candidates.parameters_among(settings, given)
+    for key in (
+        k for k, one in values.items() if k in model.parameters and type(one) not in (int, float)
+    ):
         raise ValueError(f"--set {key} takes one number, with a decimal point, not {given[key]!r}.")
-    return model, given
+    return model, values
+
+
+def rivals(
+    name: str,
+    given: Mapping[str, Any],
+    formulas: list[str],
+    typed_priors: Mapping[str, str],
+    factors: Mapping[str, Any],
+) -> dict[str, fitting.Candidate]:
+    """One model, or with `factors` its factorial set, under the names of their levels."""
+    model, fixed = (_configured if factors else model_and_values)(name, given)
+    base = fitting.Candidate(model, formulas, priors(typed_priors), fixed)
+    return fitting.factorial(base, **factors) if factors else {"": base}
+
+
+def saved(path: str, own: list[str]) -> fitting.Fit | fitting.Fits:
+    """A saved fit, with whichever of the user's models it was made with."""
+    errors = []
+    for file in loading.saved_files(Path(path))[:1]:
+        with loading.open_tree(file) as tree:
+            notes = Notes.read(tree)
+        for model in map(_own_model, own if notes.own else ()):
+            try:
+                return fitting.load(path, model)
+            except ValueError as error:
+                errors.append(error)
+    if errors:
+        raise errors[0]
+    return fitting.load(path)
 
 
 @cache
-def _from_file(reference: str) -> Any:
+def from_file(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     path = Path(file)
     specification = importlib.util.spec_from_file_location(f"own_model_{path.stem}", path)
@@ -92,7 +86,7 @@ def _from_file(reference: str) -> Any:
 
 
 def _own_model(reference: str) -> models.Observer:
-    if not isinstance(model := _from_file(reference), models.Observer):
+    if not isinstance(model := from_file(reference), models.Observer):
         raise ValueError(
             f"{reference} is not an Observer. Wrap the program: models.Observer(program, …)."
         )
@@ -102,7 +96,7 @@ def _own_model(reference: str) -> models.Observer:
 def is_network(name: str) -> bool:
     if name in models.NETWORKS or name.endswith((".toml", ".json")):
         return True
-    return ":" in name and not isinstance(_from_file(name), models.Observer)
+    return ":" in name and not isinstance(from_file(name), models.Observer)
 
 
 def network(name: str) -> Any:
@@ -112,21 +106,9 @@ def network(name: str) -> Any:
         )
     if name.endswith((".toml", ".json")):
         return models.Network.read(name)
-    return models.NETWORKS.get(name) or _from_file(name)
+    return models.NETWORKS.get(name) or from_file(name)
 
 
-def priors(texts: list[str]) -> dict[str, dist.Distribution]:
-    """Priors typed as `sigma=LogNormal(1, 0.5)`."""
-    found = {}
-    for name, text in assignments("--prior", texts).items():
-        try:
-            call: Any = ast.parse(text.removeprefix("dist."), mode="eval").body
-            arguments = [float(ast.literal_eval(argument)) for argument in call.args]
-            keywords = {k.arg: float(ast.literal_eval(k.value)) for k in call.keywords}
-            found[name] = getattr(dist, call.func.id)(*arguments, **keywords)
-        except (AttributeError, SyntaxError, TypeError, ValueError):
-            raise ValueError(
-                f"--prior {name}: '{text}' is not a NumPyro distribution with valid numbers. Write"
-                " it like LogNormal(1, 0.5), Beta(2, 20) or Uniform(0, 1)."
-            ) from None
-    return found
+def priors(texts: Mapping[str, str]) -> dict[str, Any]:
+    """Priors typed as `LogNormal(1, 0.5)`."""
+    return {name: parameters.parse(f"--prior {name}", text) for name, text in texts.items()}

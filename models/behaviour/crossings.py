@@ -25,6 +25,7 @@ _ROOTS = (2, 6, 16, 40, 100)
 @pytree
 class Crossings(Route):
     name = "criterion crossings"
+    grain = 128
 
     setup: Setup = static()
     stimuli: Values

@@ -30,6 +30,7 @@ def _change(values: Array) -> Array:
 @pytree
 class Estimates(Route):
     name = "quadrature over the measurement"
+    grain = 64
 
     setup: Setup = static()
     index: Values

@@ -25,6 +25,7 @@ _MOST_BUCKETS = 6
 class Items(Route):
     name = "independent items"
     floor = 1e-5
+    grain = 32
 
     setup: Setup = static()
     index: Values

@@ -18,6 +18,7 @@ from .route import Group, Mixture, Route, Setup, between, join, pytree, static
 @pytree
 class Linear(Route):
     name = "closed form"
+    grain = 256
 
     setup: Setup = static()
     groups: list[tuple[Group, Group]]

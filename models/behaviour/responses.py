@@ -34,7 +34,7 @@ class Reproductions:
 
     mixture: Mixture
     lapse: Array
-    span: tuple[float, float] = static()
+    span: tuple[float, float]
     step: float = static()
     """The grain that responses are recorded in; 0 if they are exact."""
 
@@ -95,8 +95,10 @@ class Behaviour:
     """[kind]: the index of its lapse rate."""
     set_size: np.ndarray | None
     """[kind]: the number of possible responses, when the response is an item."""
-    span: tuple[float, float] = static()
+    span: tuple[float, float]
     step: float = static()
+    responses: int = static()
+    """The most that a trial can have, if they are discrete."""
 
     def __call__(self, parameters: Levels) -> Choices | Reproductions:
         levels = {name: jnp.asarray(v) for name, v in {**self.columns, **parameters}.items()}

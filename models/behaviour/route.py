@@ -91,6 +91,8 @@ class Route:
     name: ClassVar[str]
     floor: ClassVar[float] = 1e-14
     """The smallest probability that the route can tell from zero."""
+    grain: ClassVar[int] = 1
+    """How many trials of padding cost less than compiling again."""
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> "Route":

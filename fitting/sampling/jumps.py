@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .modes import Mode
-from .target import Target
+from .modes import Landscape
 
 _POPULATION = 640, 1536
 _LEAST_ROUNDS, _MOST_ROUNDS = 10, 40
@@ -79,10 +78,8 @@ class Mixture(NamedTuple):
 
 
 class Population:
-    def __init__(
-        self, target: Target, modes: list[Mode], unit: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        """`unit` is each unknown's prior SD."""
+    def __init__(self, landscape: Landscape, rng: np.random.Generator) -> None:
+        target, modes, unit = landscape.target, landscape.modes, landscape.unit
         self._target, self._unit, self._rng = target, unit, rng
         centres, roots = np.array([m.y for m in modes]), np.array([m.root for m in modes])
         self._at_modes = self._fitted = Mixture(np.ones(len(modes)) / len(modes), centres, roots)

@@ -8,7 +8,7 @@ import numpy as np
 
 from .jumps import Mixture, Population
 from .modes import Landscape, Mode
-from .target import Move, Point, Stride, Target, in_parallel
+from .target import Move, Point, Stride, in_parallel
 from .warp import Warp
 
 _WINDOWS = (10, 30)
@@ -28,23 +28,24 @@ class _Chain:
 
 
 class Chains:
-    def __init__(
-        self, target: Target, landscape: Landscape, count: int, rng: np.random.Generator
-    ) -> None:
-        self._target, self._landscape, self._rng = target, landscape, rng
+    def __init__(self, landscape: Landscape, count: int, rng: np.random.Generator) -> None:
+        self._landscape, self._rng = landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
-        self._warp = Warp.matching(landscape.profiles)
-        with target.warped(self._warp):
-            modes = [self._warped(mode) for mode in landscape.modes]
-            self._chains = [
-                _Chain(self._start(modes[number % len(modes)], own), own)
-                for number, own in enumerate(rng.spawn(count))
-            ]
+        self._use(Warp.matching(landscape.profiles))
+        modes = [self._warped(mode) for mode in landscape.modes]
+        self._chains = [
+            _Chain(self._start(modes[number % len(modes)], own), own)
+            for number, own in enumerate(rng.spawn(count))
+        ]
+        self.forget()
         # The warp has scaled each unknown to 1 already; the mode adds their correlations.
         self._root = modes[0].root / np.linalg.norm(modes[0].root, axis=1, keepdims=True)
         if landscape.rugged and self.can_jump:
             self.learn_jumps()
+
+    def _use(self, warp: Warp) -> None:
+        self._warp, self._target = warp, self._landscape.target.through(warp=warp)
 
     def _warped(self, mode: Mode) -> Mode:
         w = self._warp.inverse(mode.y)
@@ -59,8 +60,7 @@ class Chains:
         return point
 
     def _each(self, function: Callable[[_Chain], Any]) -> list[Any]:
-        with self._target.warped(self._warp):
-            return in_parallel(function, self._chains)
+        return in_parallel(function, self._chains)
 
     @property
     def can_jump(self) -> bool:
@@ -77,15 +77,14 @@ class Chains:
 
     def learn_jumps(self) -> None:
         """Start, or improve, jumps between NUTS transitions. The draws so far are forgotten."""
-        landscape = self._landscape
         if self._population is None:
-            self._population = Population(self._target, landscape.modes, landscape.unit, self._rng)
+            self._population = Population(self._landscape, self._rng)
         self._population.explore()
         self._mixture: Mixture = self._population.mixture
         self._root = self._mixture.root[self._mixture.weight.argmax()]
         self.warm_up_draws += self.length
         self.forget()
-        self._warp = Warp.identity(self._target.size)
+        self._use(Warp.identity(self._target.size))
         for chain in self._chains:
             chain.point, chain.step = self._target.at(chain.rng.choice(self._population.y)), 0.3
 
@@ -124,6 +123,7 @@ class Chains:
             chain.step = step
 
     def forget(self) -> None:
+        self._draws = np.empty((self.count, 0, self._target.size))
         for chain in self._chains:
             chain.points, chain.moves = [], []
 
@@ -182,7 +182,10 @@ class Chains:
     @property
     def draws(self) -> np.ndarray:
         """[chain, draw, unknown]"""
-        return self._warp(self._coordinates)[0]
+        if (done := self._draws.shape[1]) < self.length:
+            new = self._target.natural(self._warp(self._coordinates[:, done:])[0])
+            self._draws = np.concatenate([self._draws, new], axis=1)
+        return self._draws
 
     @property
     def _coordinates(self) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Profiles of the posterior: how it falls along one unknown when the others are free to follow."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .descent import descend
@@ -9,8 +11,8 @@ from .warp import Profile
 _MOST_STRIDES = 12
 
 
-def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
-    """Walk down each unknown from the mode y, whose covariance has the square root `root`."""
+def profiles(target: Target, y: np.ndarray, root: np.ndarray, axes: Sequence[int]) -> list[Profile]:
+    """Walk down each of `axes` from the mode y, whose covariance has the square root `root`."""
     covariance, mode = root @ root.T, target.at(y)
 
     def walk(job: tuple[int, int]) -> list[tuple[float, float]]:
@@ -32,9 +34,9 @@ def profiles(target: Target, y: np.ndarray, root: np.ndarray) -> list[Profile]:
             here, stride = point, (point.y - here.y) * min(2.0, 1.2 / max(after - before, 0.1))
         return path or [(mode.y[axis] + stride[axis], mode.potential + 8)]
 
-    paths = in_parallel(walk, [(axis, sign) for axis in range(len(mode.y)) for sign in (-1, 1)])
+    paths = in_parallel(walk, [(axis, sign) for axis in axes for sign in (-1, 1)])
     found = []
-    for axis, (down, up) in enumerate(zip(paths[::2], paths[1::2], strict=True)):
+    for axis, down, up in zip(axes, paths[::2], paths[1::2], strict=True):
         values, potentials = np.array([*down[::-1], (mode.y[axis], mode.potential), *up]).T
         found.append((values, potentials))
     return found

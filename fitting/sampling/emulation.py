@@ -1,16 +1,17 @@
 """Close an emulator's box in on the posterior, and warm up chains on it."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..models.compiling import jit
-from ..models.design import Levels
+from ...models.compiling import jit
+from ...models.design import Levels
+from ..problem import Evaluator, Problem
 from . import convergence
 from .chains import Chains
 from .emulator import Box, Emulator, Workshop
-from .modes import survey
-from .problem import Evaluator, Problem
+from .modes import Landscape
 from .target import Target
 
 _ROUNDS = 10
@@ -64,17 +65,19 @@ class Emulation:
         """The emulator's log-likelihood: [trial]."""
         return np.asarray(_per_slot(self.emulator, levels)).ravel()[self.workshop.slot]
 
-    def close_in(self, prior_draws: np.ndarray, count: int, rng: np.random.Generator) -> Chains:
+    def close_in(
+        self, survey: Callable[[Target], Landscape], count: int, rng: np.random.Generator
+    ) -> Chains:
         """Warmed-up chains, with the box at rest around them."""
         for _ in range(_ROUNDS):
             self.refit()
-            landscape = survey(self.target, prior_draws, rng)
+            landscape = survey(self.target)
             # Gaussians around the modes say enough while the box is still far too wide.
-            if not self._move(np.concatenate([mode.draw(rng) for mode in landscape.modes])):
+            if not self._move(landscape.draw(rng)):
                 break
         else:
             self.refit()
-        chains = Chains(self.target, landscape, count, rng)
+        chains = Chains(landscape, count, rng)
         convergence.warm_up(chains)
         return chains
 

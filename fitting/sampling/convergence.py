@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..progress import Progress
 from .chains import Chains
-from .progress import Progress
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
@@ -20,11 +20,20 @@ _STRIDE = 50
 
 
 class Goal(NamedTuple):
-    """How long to sample."""
+    """From where to sample, and for how long."""
 
-    chains: int
-    max_draws: int
-    ess: int
+    seed: int = 0
+    chains: int = 4
+    max_draws: int = 5000
+    ess: int = LEAST_ESS
+
+    @classmethod
+    def checked(cls, *values: int, **named: int) -> "Goal":
+        goal = cls(*values, **named)
+        for name, value, least in zip(cls._fields, goal, (0, 2, 20, LEAST_ESS), strict=True):
+            if not isinstance(value, int | np.integer) or value < least:
+                raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        return cls(*map(int, goal))
 
 
 class Diagnostics(NamedTuple):

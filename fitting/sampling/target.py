@@ -1,7 +1,7 @@
 """The posterior density, compiled once into a NUTS transition that also serves the optimizer."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,8 +11,9 @@ import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
 
-from ..models.compiling import ahead, in_double, jit, workers
-from .unknowns import Unknowns
+from ...models.compiling import ahead, in_double, jit, workers
+from ..unknowns import Unknowns
+from .transport import Transport, both_ways
 from .warp import Warp
 
 MOST_DOUBLINGS = 9
@@ -54,30 +55,59 @@ class Move(NamedTuple):
     tree_depth: int
 
 
+class Frame(NamedTuple):
+    """The coordinates that points are in: w, warped to z, transported to the unknowns y."""
+
+    warp: Warp
+    transport: Transport | None
+    prior_weight: Any = np.ones(())
+
+
 class Target:
     def __init__(self, unknowns: Unknowns, likelihood: Any) -> None:
         """`likelihood` is a pytree that maps the parameters' levels to the log-likelihood."""
-        self.size = unknowns.size
-        self._data = jax.device_put((unknowns, likelihood, Warp.identity(self.size)))
-        self._still = np.zeros(self.size), np.eye(self.size), np.zeros(2, np.uint32)
-        self._potentials: Callable[..., Array] | None = None
-        self._transition = ahead(
-            _transition, *self._data, np.zeros(3 * self.size + 4), *self._still[1:]
-        )
+        self.size = size = unknowns.size
+        frame = Frame(Warp.identity(size), Transport.identity(size) if unknowns.offsets else None)
+        self._frame = jax.device_put(frame)
+        # Lists, because every frame of this target shares them.
+        self._model, self._potentials = jax.device_put([unknowns, likelihood]), list[Any]()
+        self._still = np.zeros(size), np.eye(size), np.zeros(2, np.uint32)
+        self._transition = ahead(_transition, *self._data, np.zeros(3 * size + 4), *self._still[1:])
+        if unknowns.offsets:
+            self._both_ways = ahead(
+                both_ways, self._frame.transport, self._model[0], np.zeros(size)
+            )
+
+    @property
+    def _data(self) -> tuple[Any, ...]:
+        return *self._model, self._frame
 
     def replace(self, likelihood: Any) -> None:
         """Swap in a likelihood of the same shapes."""
-        self._data = self._data[0], jax.device_put(likelihood), self._data[2]
+        self._model[1] = jax.device_put(likelihood)
 
-    @contextmanager
-    def warped(self, warp: Warp) -> Iterator[None]:
-        """Inside, points are in the warp's coordinates, and potentials include its slope."""
-        plain = self._data
-        self._data = *plain[:2], jax.device_put(warp)
-        try:
-            yield
-        finally:
-            self._data = plain
+    def through(self, **changes: Any) -> "Target":
+        """The same posterior in another `Frame`. Potentials include the frame's slope."""
+        other = copy.copy(self)
+        other._frame = self._frame._replace(**jax.device_put(changes))
+        return other
+
+    def _transported(self, x: np.ndarray, part: int) -> np.ndarray:
+        return np.asarray(self._both_ways(self._frame.transport, self._model[0], x)[part])
+
+    def natural(self, z: np.ndarray) -> np.ndarray:
+        """The unknowns at z, [..., unknown]."""
+        if self._frame.transport is None:
+            return z
+        return np.apply_along_axis(self._transported, -1, z, 0)
+
+    def coordinates(self, y: np.ndarray) -> np.ndarray:
+        """The z of one vector of a hierarchical model's unknowns."""
+        return self._transported(y, 1)
+
+    def precision(self, y: np.ndarray) -> np.ndarray:
+        """The prior precision of each of its offsets."""
+        return self._transported(y, 2)
 
     def at(self, y: np.ndarray) -> Point:
         """The potential and its gradient: a transition of length zero from an impossible start."""
@@ -87,9 +117,9 @@ class Target:
 
     def potentials(self, y: np.ndarray, parallel: bool = True) -> np.ndarray:
         """The potential alone at many points, [point, unknown]. The first call must be parallel."""
-        if self._potentials is None:
-            self._potentials = ahead(_potentials, *self._data, np.zeros((_BATCH, self.size)))
-        run = self._potentials
+        if not self._potentials:
+            self._potentials.append(ahead(_potentials, *self._data, np.zeros((_BATCH, self.size))))
+        (run,) = self._potentials
 
         def batch(points: np.ndarray) -> np.ndarray:
             return np.asarray(run(*self._data, points))
@@ -122,20 +152,22 @@ def _kinetic(_: Any, momentum: Array) -> Array:
     return momentum @ momentum / 2
 
 
-def _energy(unknowns: Unknowns, likelihood: Any, warp: Warp, w: Array) -> Array:
-    y, slope = warp(w, jnp)
-    levels, _, log_prior = unknowns(y)
-    return -log_prior - jnp.log(slope).sum() - likelihood(levels)
+def _energy(unknowns: Unknowns, likelihood: Any, frame: Frame, w: Array) -> Array:
+    z, slope = frame.warp(w, jnp)
+    y, log_slope = (z, 0.0) if frame.transport is None else frame.transport(unknowns, z)
+    values = unknowns(y)
+    log_prior = values.log_prior + log_slope + jnp.log(slope).sum()
+    return -frame.prior_weight * log_prior - likelihood(values.levels)
 
 
 @jit
-def _potentials(unknowns: Unknowns, likelihood: Any, warp: Warp, points: Array) -> Array:
-    return jax.lax.map(partial(_energy, unknowns, likelihood, warp), points)
+def _potentials(unknowns: Unknowns, likelihood: Any, frame: Frame, points: Array) -> Array:
+    return jax.lax.map(partial(_energy, unknowns, likelihood, frame), points)
 
 
 @jit
 def _transition(
-    unknowns: Unknowns, likelihood: Any, warp: Warp, state: Array, root: Array, key: Array
+    unknowns: Unknowns, likelihood: Any, frame: Frame, state: Array, root: Array, key: Array
 ) -> Array:
     """Scalars travel packed in one vector each way, because every array costs a dispatch."""
     y, gradient, momentum = state[:-4].reshape(3, -1)
@@ -149,7 +181,7 @@ def _transition(
         y, momentum, _, gradient = start
         momentum = momentum - step / 2 * push(gradient)
         y = y + step * (root @ momentum)
-        potential, gradient = jax.value_and_grad(partial(_energy, unknowns, likelihood, warp))(y)
+        potential, gradient = jax.value_and_grad(partial(_energy, unknowns, likelihood, frame))(y)
         return y, momentum - step / 2 * push(gradient), potential, gradient
 
     tree = hmc_util.build_tree(

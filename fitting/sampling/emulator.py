@@ -19,11 +19,11 @@ from jax import Array
 from numpy.polynomial import chebyshev
 from scipy import special
 
-from ..models.behaviour.route import pytree, static
-from ..models.design import Design, Levels, distinct_rows
-from ..models.parameters import Domain
+from ...models.behaviour.route import pytree, static
+from ...models.design import Design, Levels, distinct_rows
+from ...models.parameters import Domain, link, unlink
+from ..unknowns import Unknowns
 from .target import in_parallel
-from .unknowns import Unknowns
 
 Box = dict[str, np.ndarray]
 """The ends of each parameter's range on its link scale: [2, level]."""
@@ -32,18 +32,6 @@ _MOST_AXES = 7
 _MOST_DEGREE = 5
 _LAPSE = 0.01
 """The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
-
-
-def link(domain: Domain, value: Any, xp: Any = np) -> Any:
-    if domain == "real":
-        return value
-    return xp.log(value) - (xp.log1p(-value) if domain == "probability" else 0)
-
-
-def _unlink(domain: Domain, value: np.ndarray) -> np.ndarray:
-    if domain == "real":
-        return value
-    return special.expit(value) if domain == "probability" else np.exp(value)
 
 
 @pytree
@@ -121,7 +109,7 @@ class Workshop:
         """One axis per parameter; or per level, if items of one trial can differ in it."""
         found: list[tuple[str, int | None]] = []
         for name in sorted(self.unknowns.free.keys() - {"lapse"}):
-            levels = len(self.unknowns.free[name].base)
+            levels = len(self.unknowns.free[name].predictor.typical)
             mixed = self.design.index[name].ndim > 1 and levels > 1
             found += [(name, level) for level in range(levels)] if mixed else [(name, None)]
         return found
@@ -187,7 +175,7 @@ class Workshop:
 
     def on_link(self, levels: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         free = self.unknowns.free
-        return {name: link(free[name].domain, levels[name]) for name, _ in self.axes}
+        return {name: link(free[name].predictor.domain, levels[name]) for name, _ in self.axes}
 
     def fit(self, box: Box, log_likelihood: Callable[[Levels], np.ndarray] | None) -> Emulator:
         """Without a `log_likelihood` of each trial, an emulator of the right shapes only."""
@@ -199,9 +187,10 @@ class Workshop:
             for (name, level), position in zip(self.axes, node, strict=True):
                 where[name][slice(None) if level is None else level] = (position + 1) / 2
             levels = {
-                n: _unlink(free[n].domain, box[n][0] + np.ptp(box[n], 0) * where[n]) for n in box
+                n: unlink(free[n].predictor.domain, box[n][0] + np.ptp(box[n], 0) * where[n])
+                for n in box
             }
-            levels = {**self.unknowns.fixed, **levels, "lapse": lapse * lapses}  # type: ignore[dict-item]
+            levels = {**self.unknowns.fixed, **levels, "lapse": lapse * lapses}
             return (
                 np.exp(log_likelihood(levels)[trial])
                 if log_likelihood
@@ -221,5 +210,5 @@ class Workshop:
             count,
             self._level("lapse", None)[trial[:, 0]],
         )
-        axes = tuple((name, free[name].domain) for name, _ in self.axes)
+        axes = tuple((name, free[name].predictor.domain) for name, _ in self.axes)
         return Emulator(axes, tuple(map(tuple, self.powers.tolist())), *arrays)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..models.design import Levels
-from .problem import Problem
+from ...models.design import Levels
+from ..problem import Problem
 
 MOST_DISTORTION = 0.15
 """The SD over the posterior of the log-likelihood's error, in nats. It bounds the shift of any

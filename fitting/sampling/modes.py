@@ -14,7 +14,7 @@ _MORE_STARTS = 40
 _SCAN = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
 _MOST_ROUNDS = 6
 _RIVAL = 50.0
-_NEGLIGIBLE = 9.0
+NEGLIGIBLE = 9.0
 """Nats below the best mode at which another is left out."""
 
 
@@ -37,6 +37,8 @@ class Mode(NamedTuple):
 
 
 class Landscape(NamedTuple):
+    target: Target
+    """Whose coordinates the rest is in."""
     modes: list[Mode]
     """Every mode that carries weight, heaviest first."""
     profiles: list[Profile]
@@ -45,6 +47,16 @@ class Landscape(NamedTuple):
     """Each unknown's prior SD."""
     rugged: bool
     """Whether weight lies away from the heaviest mode's slopes."""
+
+    def draw(self, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
+        """The unknowns, from Gaussians around the `count` heaviest modes: [point, unknown]."""
+        return self.target.natural(np.concatenate([m.draw(rng) for m in self.modes[:count]]))
+
+
+def prior_box(prior_draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each unknown's prior median and SD, whatever its tails."""
+    low, centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
+    return centre, (high - low) / 2
 
 
 def survey(
@@ -75,11 +87,10 @@ def survey(
         if search.best is best:
             break
     modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
-    modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - _NEGLIGIBLE]
-    found = profiles(target, modes[0].y, modes[0].root)
-    return Landscape(
-        modes, found, search.unit, len(modes) > 1 or search.has_plateau(modes[0], found)
-    )
+    modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+    found = profiles(target, modes[0].y, modes[0].root, range(target.size))
+    rugged = len(modes) > 1 or search.has_plateau(modes[0], found)
+    return Landscape(target, modes, found, search.unit, rugged)
 
 
 def _height(point: Point | Mode) -> float:
@@ -88,8 +99,7 @@ def _height(point: Point | Mode) -> float:
 
 class _Search:
     def __init__(self, target: Target, prior_draws: np.ndarray) -> None:
-        low, self.centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
-        self._target, self.unit = target, (high - low) / 2
+        self._target, (self.centre, self.unit) = target, prior_box(prior_draws)
         self.modes: list[Mode] = []
         self._scanned: tuple[Mode | None, list[tuple[np.ndarray, np.ndarray]]] = None, []
         self.rivals = False
@@ -108,7 +118,7 @@ class _Search:
                 continue
             gap = peak.potential - self.best.potential if self.modes else 0
             self.rivals |= gap < _RIVAL and any(m.distance(peak.y) >= 2 for m in self.modes)
-            if gap < 2 * _NEGLIGIBLE:
+            if gap < 2 * NEGLIGIBLE:
                 self.modes = [mode for mode in self.modes if mode.distance(peak.y) >= 2]
                 self.modes.append(
                     Mode(peak.y, peak.potential, _covariance_root(self._target, peak.y, self.unit))

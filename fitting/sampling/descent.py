@@ -40,8 +40,9 @@ def descend(
             break
         step, change = found.y - point.y, found.gradient - point.gradient
         if (curvature := step @ change) > 0:
-            turn = np.eye(len(step)) - np.outer(step, change) / curvature
-            covariance = turn @ covariance @ turn.T + np.outer(step, step) / curvature
+            along = covariance @ change
+            half = np.outer(step / curvature, (1 + change @ along / curvature) * step / 2 - along)
+            covariance = covariance + half + half.T
         point = found
     return point
 

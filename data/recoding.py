@@ -1,0 +1,165 @@
+"""From a lab's table to ours: its column names, its codes, and the rows that count."""
+
+import difflib
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from . import cells
+
+OURS = re.compile(r"subject|response|confidence|set_size|target(_present)?|stimulus(_\d+)?")
+_MISSED = {*cells.BLANKS, "missed", "none"}
+_CONDITION = re.compile(r"\s*(.+?)\s*(?:(!=|<=|>=|==?|<|>)\s*(.*?))?\s*")
+_ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+Coding = str | Mapping[Any, Any] | Iterable[str]
+
+
+def plain(name: Any) -> str:
+    return re.sub(r"[\s-]+", "_", str(name).strip().lower())
+
+
+def headers(names: Iterable[Any]) -> list[str]:
+    """Lower case with underscores. Names that would then clash stay as written, or are numbered."""
+    written = [str(name) for name in names]
+    same, seen, found = Counter(map(plain, written)), Counter[str](), []
+    for name in written:
+        seen[name] += 1
+        clash = name if written.count(name) == 1 else f"{name} ({seen[name]})"
+        found.append(plain(name) if same[plain(name)] == 1 else clash)
+    return found
+
+
+def find(table: pd.DataFrame, name: str) -> str:
+    """The column that the user means by `name`."""
+    for spelling in (name, plain(name)):
+        if spelling in table:
+            return spelling
+    close = difflib.get_close_matches(plain(name), list(table), 1, 0.75)
+    hint = f"Did you mean '{close[0]}'?" if close else f"There are: {', '.join(table)}."
+    raise ValueError(f"there is no column '{name}'. {hint}")
+
+
+def renamed(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
+    """Copy their columns to our names. A stem stands for its numbered columns: ori for ori1, …"""
+    added: dict[str, pd.Series] = {}
+    for ours, theirs in ((plain(ours), str(theirs)) for ours, theirs in columns.items()):
+        stem = re.compile(rf"{re.escape(plain(theirs))}[_.]?(\d+)")
+        series = sorted((int(m[1]), m[0]) for name in table if (m := stem.fullmatch(name)))
+        if series and theirs not in table and plain(theirs) not in table:
+            added |= {f"{ours}_{n}": table[name] for n, (_, name) in enumerate(series, 1)}
+        else:
+            added[ours] = table[find(table, theirs)]
+    # Whatever had our name before is not what the user means by it.
+    stale = re.compile("|".join(rf"{re.escape(plain(ours))}(_\d+)?" for ours in columns) or "$^")
+    table = table.drop(
+        columns=[name for name in table if stale.fullmatch(name) and name not in added]
+    )
+    bases = Counter(plain(re.sub(r" \(\d+\)$", "", name)) for name in table)
+    for name, count in bases.items():
+        if count > 1 and OURS.fullmatch(name) and name not in added:
+            raise ValueError(
+                f"{count} columns are named '{name}'. Rename or remove all but one, or pick one"
+                " (columns=, or --column)."
+            )
+    return pd.concat(
+        [table.drop(columns=list(added), errors="ignore"), pd.DataFrame(added)], axis=1
+    )
+
+
+def selected(table: pd.DataFrame, condition: str, separator: str | None) -> np.ndarray:
+    """Which rows meet a condition like "phase=test", "block>1" or (not blank) "phase"."""
+    match = _CONDITION.fullmatch(condition)
+    if match is None or re.search(r"\s(and|or)\s.*[=<>]|&.*[=<>]", match[3] or ""):
+        raise ValueError(f"'{condition}' is not one condition. Give each by itself, like block>1.")
+    name, relation, wanted = find(table, match[1]), match[2], match[3]
+    values = (
+        cells.labels(table[name])
+        if name == "subject"
+        else cells.parse(name, table[name], separator)
+    )
+    if relation is None:
+        return values.notna().to_numpy()
+    if relation in _ORDER:
+        numbers = pd.to_numeric(values, errors="coerce")
+        if np.isnan(limit := float(pd.to_numeric(wanted, errors="coerce"))) or numbers.isna().all():
+            raise ValueError(f"'{condition}' must compare numbers. For words, use = or !=.")
+        return _ORDER[relation](numbers, limit).to_numpy()
+    keys = _keys(values, name, separator)
+    options = _keys(pd.Series([one.strip(" '\"") for one in wanted.split(",")]), name, separator)
+    hits = keys.isin(options).to_numpy()
+    return ~hits if relation == "!=" else hits
+
+
+def unmatched(table: pd.DataFrame, condition: str, separator: str | None) -> set[str]:
+    """The values that a condition names and no row has."""
+    match = _CONDITION.fullmatch(condition)
+    if match is None or match[2] not in ("=", "==", "!="):
+        return set()
+    return {
+        v for v in match[3].split(",") if not selected(table, f"{match[1]}={v}", separator).any()
+    }
+
+
+def _keys(column: pd.Series, name: str, separator: str | None) -> pd.Series:
+    """Cells in a form that ignores letter case and how a number is written."""
+    text = cells.as_text(column)
+    if name == "subject":
+        return text
+    distinct = pd.Series(text.unique())
+    lower = distinct.str.lower()
+    numbers = pd.to_numeric(
+        lower.str.replace(",", ".") if separator == ";" else lower, errors="coerce"
+    )
+    numbers = numbers.fillna(lower.map({"true": 1, "false": 0}))
+    if name in ("response", "target_present"):
+        numbers = numbers.fillna(lower.map(cells.WORDS))
+    return text.map(
+        dict(zip(distinct, cells.as_text(numbers).where(numbers.notna(), lower), strict=True))
+    )
+
+
+def codings(coding: Coding | None) -> dict[str, dict[str, Any]]:
+    """Each column's codes, from "f=absent,j=present", "side:left=-1,right=1" or dictionaries."""
+    if isinstance(coding, Mapping):
+        nested = all(isinstance(value, Mapping) for value in coding.values())
+        return (
+            {str(n): dict(codes) for n, codes in coding.items()}
+            if nested
+            else {"response": dict(coding)}
+        )
+    found: dict[str, dict[str, Any]] = {}
+    for text in [coding] if isinstance(coding, str) else coding or ():
+        match = re.fullmatch(r"(?:([^=,:]+):)?([^=,]+=[^=,]*(?:,[^=,]+=[^=,]*)*)", text)
+        if match is None:
+            raise ValueError(f"'{text}' is not a coding. Write it like f=absent,j=present.")
+        codes = found.setdefault((match[1] or "response").strip(), {})
+        for code, meaning in (map(str.strip, pair.split("=")) for pair in match[2].split(",")):
+            if codes.setdefault(code, meaning) != meaning:
+                raise ValueError(f"'{text}' gives '{code}' two meanings. Remove one.")
+    return found
+
+
+def recoded(column: pd.Series, codes: Mapping[Any, Any], separator: str | None) -> pd.Series:
+    """Every value needs a code. One that means "missed" becomes blank."""
+    name, text = str(column.name), cells.as_text(column)
+    meanings = cells.as_text(pd.Series(list(codes.values()), dtype=object))
+    meanings = meanings.mask(meanings.str.lower().isin(_MISSED), "")
+    keys = _keys(pd.Series(list(codes), dtype=object), name, separator)
+    if keys.duplicated().any():
+        raise ValueError(f"the coding of '{name}' names one value twice; letter case is ignored.")
+    known = dict.fromkeys(_MISSED, "") | dict(zip(keys, meanings, strict=True))
+    found = _keys(text, name, separator).map(known)
+    if found.isna().any():
+        values = ", ".join(text[found.isna()].unique()[:8])
+        raise ValueError(
+            f"{column.index.name or 'row'} {found.isna().idxmax()}: '{name}' holds {values},"
+            " which the coding does not name. Add each, as VALUE=missed if it is no answer, or"
+            " select other rows."
+        )
+    return found

@@ -1,0 +1,147 @@
+"""Open saved fits. Nothing in a file is run: a model is rebuilt from the zoo, or passed in."""
+
+import json
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..models import ZOO, Observer
+from ..models.parameters import parse
+from . import predictive, record, storage
+from .record import Notes
+from .results import Fit, Fits
+from .terms import natural_order
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_SAME, _SAME_EMULATED = 1e-4, 0.04
+"""The RMS gap between stored and recomputed log-likelihoods of trials that one model can show."""
+
+
+def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
+    """A saved fit, from its netCDF file or its folder.
+
+    Parameters
+    ----------
+    model
+        Needed if it holds code of your own. It must give the stored likelihoods again.
+
+    Returns
+    -------
+    Fit
+        Or `Fits`, from a folder with a subfolder for each subject.
+    """
+    files = saved_files(Path(path))
+    if not files:
+        raise FileNotFoundError(
+            f"{path} is not a saved fit, nor a folder with {storage.POSTERIOR}."
+        )
+    fits: list[Fit] = []
+    for file in files:
+        with open_tree(file) as tree:
+            tree.load()
+        notes = Notes.read(tree)
+        if fits and _recipe(notes) != _recipe(fits[0].notes):
+            raise ValueError(
+                f"{files[0]} and {file} are of different models. Load them one by one."
+            )
+        own = model or (fits[0].model if fits else _rebuilt(notes, file))
+        fits.append(Fit(*separate(tree, own)))
+        if notes.own or record.settings(own) != notes.settings or own.name != notes.model:
+            _verify(fits[-1], file)
+    if len(fits) == 1:
+        return fits[0]
+    by_subject = Fits({_subject(fit): fit for fit in fits})
+    if len(by_subject) < len(fits):
+        raise ValueError(f"{path} holds several fits of one subject. Load them one by one.")
+    return by_subject
+
+
+def saved_files(path: Path) -> list[Path]:
+    for file in (path, path / storage.POSTERIOR):
+        if file.is_file():
+            return [file]
+    files = [f for f in path.glob(f"*/{storage.POSTERIOR}") if not f.parent.name.startswith(".")]
+    return sorted(files, key=lambda file: natural_order(file.parent.name))
+
+
+def open_tree(file: Path) -> "xr.DataTree":
+    """The file's groups, read only when they are used."""
+    import xarray as xr  # slow to import
+
+    try:
+        tree = xr.open_datatree(file, engine="h5netcdf", cache=False)
+    except (OSError, ValueError):
+        raise ValueError(f"{file} is not a whole netCDF file. Copy it again, or refit.") from None
+    if (found := tree.attrs.get("observerzoo_format")) != record.FORMAT:
+        tree.close()
+        if found is None:
+            raise ValueError(f"{file} was not saved by observerzoo. Open it with xarray.")
+        raise ValueError(f"{file} is in format {found}, from a later observerzoo. Upgrade it.")
+    return tree
+
+
+def separate(tree: "xr.DataTree", model: Observer) -> tuple["xr.DataTree", Observer, pd.DataFrame]:
+    """A `Fit`'s fields from a stored tree."""
+    stored, table = tree["trials"], {}
+    for variable in stored.data_vars.values():
+        values = variable.to_numpy()
+        numeric = values.dtype.kind in "iuf"
+        table[variable.attrs["name"]] = values if numeric else json.loads(f"[{','.join(values)}]")
+    return (
+        tree.drop_nodes("trials"),
+        model,
+        pd.DataFrame(table, stored["trial"].to_numpy().tolist()),
+    )
+
+
+def _subject(fit: Fit) -> Any:
+    return fit.trials["subject"].tolist()[0] if "subject" in fit.trials else None
+
+
+def _recipe(notes: Notes) -> tuple[Any, ...]:
+    return notes.model, notes.settings, notes.formulas, notes.fixed.keys()
+
+
+def _rebuilt(notes: Notes, file: Path) -> Observer:
+    def thawed(value: Any) -> Any:
+        return tuple(map(thawed, value)) if isinstance(value, list) else value
+
+    settings = {name: thawed(value) for name, value in notes.settings.items()}
+    priors = settings.pop("priors", None) or {}
+    if notes.model not in ZOO or '"<' in json.dumps(settings):
+        raise ValueError(
+            f"{file} is a fit of your own model '{notes.model}', whose code is never stored. Pass"
+            " the model again: fitting.load(path, model), or --model FILE.py:NAME."
+        )
+    # The fit's own priors are in its notes and draws; these only declare the parameters.
+    declared = {}
+    for name, text in priors.items():
+        with suppress(ValueError):
+            declared[name] = parse(name, text)
+    return ZOO[notes.model](**(settings | {"priors": declared} if declared else settings))
+
+
+def _verify(fit: Fit, file: Path) -> None:
+    notes, remedy = fit.notes, "Pass the model as it was when it was fitted, or fit again."
+    names = {key for key in notes.priors if ":" not in key} | notes.fixed.keys()
+    if names != fit.model.parameters.keys():
+        raise ValueError(
+            f"{file} has the parameters {', '.join(sorted(names))}, but this model has"
+            f" {', '.join(sorted(fit.model.parameters))}. {remedy}"
+        )
+    stored = fit.idata["log_likelihood"]["response"].to_numpy().reshape(-1, len(fit.trials))
+    try:
+        gap = predictive.log_likelihoods(fit, 3) - stored[predictive.spaced(len(stored), 3)]
+    except ValueError as error:
+        raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
+    if not (rms := np.sqrt(np.mean(gap**2))) <= (_SAME_EMULATED if notes.emulated else _SAME):
+        raise ValueError(
+            f"This is not the model that {file} was fitted with: the trials' log-likelihoods"
+            f" differ by {rms:.2g} (RMS). {remedy}"
+        )

@@ -1,0 +1,118 @@
+"""What a fitted observer does: on its own trials under the prior, or on any other trials."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from ..models import binding
+from ..models.behaviour.responses import Behaviour, Choices
+from ..models.behaviour.route import FINEST
+from ..models.compiling import in_double
+from ..models.design import Levels
+from ..models.experiment import Experiment, respond
+from ..models.table import Displays
+from .layouts import Parts, lay_out
+from .quantities import parts_of
+from .specification import hold
+
+if TYPE_CHECKING:
+    from .results import Fit
+
+_SETTLED = 0.002
+
+
+def spaced(total: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spread positions among `total`."""
+    return np.linspace(0, total - 1, min(count, total)).astype(int)
+
+
+def bind(
+    fit: "Fit", displays: Displays, group: str, count: int, given: Mapping[str, Any]
+) -> tuple[Experiment, list[Levels]]:
+    """The fit's observer facing `displays`, and its parameters at `count` draws of `group`.
+
+    `given` values take the place of a parameter's draws or of its fixed value.
+    """
+    model, notes, stored = fit.model, fit.notes, fit.idata[group]
+    binding.unknown(model, given)
+    for name, value in notes.fixed.items():
+        if np.ndim(value) and displays is not fit.displays and name not in given:
+            raise ValueError(f"{name} was fixed trial by trial. Give its values for these trials.")
+    held = hold(model, displays, {**notes.fixed, **given})
+    rows, rng = (
+        spaced(stored.sizes["chain"] * stored.sizes["draw"], count),
+        np.random.default_rng(0),
+    )
+    index, drawn = {name: value.index for name, value in held.items()}, {}
+    for name, fitted in lay_out(model, fit.displays, notes.formulas, held).items():
+        layout = fitted.on(displays)
+        parts: Parts = jax.tree.map(lambda a: a[rows], parts_of(name, fitted, stored))
+        for number, (member, _) in enumerate(layout.predictor.effects):
+            # Someone who was not fitted is a fresh draw from the group.
+            new = max(0, member.max() + 1 - parts.offsets[number].shape[1])
+            fresh = parts.spreads[:, [number]] * rng.normal(size=(len(rows), new))
+            parts.offsets[number] = np.hstack([parts.offsets[number], fresh])
+        index[name], drawn[name] = layout.index, layout.predictor.levels(parts)
+    fixed = {name: value.levels for name, value in held.items()}
+    experiment = binding.experiment(model, displays, index)
+    experiment = replace(experiment, span=binding.response_span(model.definition, fit.displays))
+    return experiment, [fixed | {n: v[i] for n, v in drawn.items()} for i in range(len(rows))]
+
+
+@in_double
+def table(fit: "Fit", trials: pd.DataFrame, count: int, given: Mapping[str, Any]) -> pd.DataFrame:
+    """p(response | stimulus, data): Step 3 averaged over the posterior."""
+    model, displays = fit.model, fit.model.displays(trials)
+    experiment, draws = bind(fit, displays, "posterior", count, given)
+    behaviour = _settled(experiment, draws[0])
+    mean: Any = sum(_expected(behaviour, levels) for levels in draws) / len(draws)
+    if model.coding.report == "estimate":
+        return trials.assign(response_mean=mean[:, 0], response_sd=_sd(mean))
+    return model.coding.with_probabilities(trials, model.coding.by_column(mean, displays))
+
+
+def _expected(behaviour: Behaviour, levels: Levels) -> Any:
+    """Each response's probability, or an estimate's first two moments: [trial, ...]."""
+    responses = respond(behaviour, levels)
+    if isinstance(responses, Choices):
+        return np.asarray(responses.probability)
+    mean, sd = jax.device_get(responses.moments())
+    return np.column_stack([mean, mean**2 + sd**2])
+
+
+def _sd(moments: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(moments[:, 1] - moments[:, 0] ** 2, 0))
+
+
+def _settled(experiment: Experiment, levels: Levels) -> Behaviour:
+    """The coarsest resolution that the next one agrees with."""
+    behaviour = experiment.behaviour(0)
+    for level in range(1, FINEST + 1):
+        finer = experiment.behaviour(level)
+        rough, fine = _expected(behaviour, levels), _expected(finer, levels)
+        if experiment.setup.mind.report == "estimate":
+            rough, fine = (np.array([m[:, 0], _sd(m)]) / _sd(fine) for m in (rough, fine))
+        if np.abs(rough - fine).max() < max(_SETTLED, 2 * finer.route.tolerance):
+            break
+        behaviour = finer
+    return behaviour
+
+
+@in_double
+def log_likelihoods(fit: "Fit", count: int) -> np.ndarray:
+    """Computed afresh at `count` of the fit's draws: [draw, trial]."""
+    experiment, draws = bind(fit, fit.displays, "posterior", count, {})
+    behaviour, response = experiment.behaviour(fit.notes.level), fit.model.coding.read(fit.displays)
+    return np.array([respond(behaviour, levels).log_prob(response) for levels in draws])
+
+
+def simulated(experiment: Experiment, draws: list[Levels], seed: Any) -> Iterator[np.ndarray]:
+    """For each draw, a response to every trial, by running the program itself."""
+    rng, step = np.random.default_rng(seed), experiment.step
+    for levels in draws:
+        response = experiment.simulate(levels, rng, 1)[:, 0]
+        yield np.round(response / step) * step if step else response

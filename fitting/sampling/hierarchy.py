@@ -1,0 +1,135 @@
+"""Find a hierarchical posterior's modes, at a cost that grows only as fast as the members."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from ..quantities import Quantities
+from .descent import descend
+from .modes import NEGLIGIBLE, Landscape, Mode, prior_box
+from .profiles import profiles
+from .target import Target, in_parallel
+from .transport import Transport
+
+_STARTS, _WARY_STARTS = 4, 12
+_MOST_ROUNDS = 10
+_STEP = 3e-3
+_APART = 2.5
+"""Posterior SDs between two points that count as different modes."""
+_NORMAL = np.linspace(-4, 4, 9)
+
+
+class _Peak(NamedTuple):
+    y: np.ndarray
+    potential: float
+    """In the coordinates of `target`, so about minus the log of the mode's mass."""
+    target: Target
+
+
+def settle(
+    target: Target,
+    quantities: Quantities,
+    prior_draws: np.ndarray,
+    rng: np.random.Generator,
+    wary: bool = False,
+) -> Landscape:
+    """The modes, in coordinates fitted to the heaviest."""
+    search = _Search(target, quantities, prior_draws)
+    scatter = search.unit * ~search.spread * rng.normal(size=(_WARY_STARTS, target.size)) / 2
+    scatter[0] = 0
+    climbed = in_parallel(search.start, search.centre + scatter[: None if wary else _STARTS])
+    if not (peaks := sorted(filter(None, climbed), key=lambda peak: peak.potential)):
+        raise ValueError("No parameter values make these responses possible. Check the priors.")
+    peaks = search.cross(peaks)
+
+    best, modes = peaks[0], list[Mode]()
+    for peak in peaks:
+        z = best.target.coordinates(peak.y)
+        new = all(np.abs(z - mode.y)[~search.spread].max() > _APART for mode in modes)
+        if new and peak.potential < best.potential + NEGLIGIBLE:
+            modes.append(Mode(z, peak.potential, np.diag(np.where(search.spread, 0.3, 1.0))))
+    count = quantities.unknowns.offsets
+    found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
+    found += profiles(best.target, modes[0].y, modes[0].root, range(count, target.size))
+    return Landscape(best.target, modes, found, np.full(target.size, 3.0), len(modes) > 1)
+
+
+class _Search:
+    def __init__(self, target: Target, quantities: Quantities, prior_draws: np.ndarray) -> None:
+        self._target, self.spread = target, quantities.unknowns.is_spread
+        self._offset = np.arange(target.size) < quantities.unknowns.offsets
+        centre, self.unit = prior_box(prior_draws)
+        self.centre = centre * ~self._offset
+        effects = [e for _, layout in sorted(quantities.layouts.items()) for e in layout.effects]
+        sizes: Counter[tuple[str, ...]] = Counter()
+        for effect in effects:
+            sizes[effect.grouping] += len(effect.members)
+        largest = sizes.most_common(1)[0][0]
+        pairs = [
+            (number, member) if effect.grouping == largest else (-1, -1)
+            for number, effect in enumerate(effects)
+            for member in range(len(effect.members))
+        ]
+        pairs += [(-1, -1)] * (target.size - len(pairs))
+        # For each offset of the largest grouping; −1 for any other unknown.
+        self._effect, self._member = np.array(pairs).T
+
+    def start(self, y: np.ndarray) -> _Peak | None:
+        """Climb with the spreads held, since the joint density has no peak as they shrink."""
+        covariance = np.diag((self.unit / 4) ** 2 * ~self.spread)
+        point = descend(self._target, self._target.at(y), covariance, 80, 0.05)
+        return self._climb(point.y) if point.valid else None
+
+    def _climb(self, y: np.ndarray) -> _Peak:
+        for _ in range(_MOST_ROUNDS):
+            target = self._target.through(transport=self._transport(y))
+            start = target.at(target.coordinates(y))
+            end = descend(target, start, np.diag(np.where(self.spread, 0.1, 1.0)), 40, 0.01)
+            y = target.natural(end.y)
+            if start.potential - end.potential < 0.1:
+                break
+        return _Peak(y, end.potential, target)
+
+    def cross(self, peaks: list[_Peak]) -> list[_Peak]:
+        """Members find their own modes separately, so try each rival's in the best peak."""
+        best, found = peaks[0], list(peaks)
+        for rival in peaks[1:]:
+            for member in range(self._member.max() + 1):
+                y = np.where(self._member == member, rival.y, best.y)
+                gap = best.target.coordinates(y) - best.target.coordinates(best.y)
+                height = self._target.at(y).potential - self._target.at(best.y).potential
+                if np.abs(gap).max() > 2 * _APART and height < NEGLIGIBLE:
+                    found.append(self._climb(y))
+                    best = min(best, found[-1], key=lambda peak: peak.potential)
+        return sorted(found, key=lambda peak: peak.potential)
+
+    def _transport(self, y: np.ndarray) -> Transport:
+        """From differences of gradients. Members share no trial, so they can all move at once."""
+        target, size = self._target, len(y)
+        precision = np.zeros(size)
+        precision[self._offset] = target.precision(y)
+
+        def change(moved: np.ndarray) -> np.ndarray:
+            step = _STEP * self.unit * moved
+            gap = target.at(y + step).gradient - target.at(y - step).gradient
+            return (gap / 2 - precision * step) * self.unit / _STEP
+
+        # In units of the prior's SDs.
+        hessian, together = np.zeros((size, size)), self._member >= 0
+        for axis in np.flatnonzero(~together & ~self.spread):
+            hessian[:, axis] = change(np.arange(size) == axis)
+            hessian[axis, together] = hessian[together, axis]
+        for effect in np.unique(self._effect[together]):
+            columns = np.flatnonzero(self._effect == effect)
+            hessian[together, columns[self._member[together]]] = change(self._effect == effect)[
+                together
+            ]
+        kept = np.ix_(~self.spread, ~self.spread)
+        values, vectors = np.linalg.eigh((hessian + hessian.T)[kept] / 2)
+        curvature = np.eye(size)
+        # Away from a mode the curvature may be negative; no shared unknown is left unbounded.
+        scaled = (vectors * np.abs(values)) @ vectors.T + np.diag(0.1 * ~self._offset)[kept]
+        curvature[kept] = scaled / np.outer(self.unit, self.unit)[kept]
+        pull = curvature @ y - (target.at(y).gradient - precision * y)
+        return Transport(curvature, pull * ~self.spread, np.ones(()))

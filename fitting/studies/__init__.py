@@ -1,0 +1,1 @@
+"""Many fits at once: rival models over subjects, and recovery on simulated data."""

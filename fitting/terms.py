@@ -1,0 +1,136 @@
+"""A formula's terms as design matrices, coded on the fitted trials and reused on any others."""
+
+import re
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_CONTEXT = {"sqrt": np.sqrt, "abs": np.abs}
+
+
+def label(conditions: pd.DataFrame) -> list[str]:
+    """Each condition as "column=value, column=value"."""
+    rows = conditions.astype(object).itertuples(index=False)
+    return [", ".join(f"{n}={v}" for n, v in zip(conditions, row, strict=True)) for row in rows]
+
+
+def _specification(formula: Any, table: pd.DataFrame) -> Any:
+    with np.errstate(all="ignore"):
+        return formula.get_model_matrix(table, context=_CONTEXT, na_action="ignore").model_spec
+
+
+def _matrix(specification: Any, conditions: pd.DataFrame) -> np.ndarray:
+    """[condition, column]"""
+    from formulaic.errors import DataMismatchWarning
+
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("error", DataMismatchWarning)
+        try:
+            x = specification.get_model_matrix(conditions, context=_CONTEXT).to_numpy(float)
+        except DataMismatchWarning:
+            raise ValueError("a condition was not among those fitted. Leave it out") from None
+    if (wrong := ~np.isfinite(x).all(1)).any():
+        raise ValueError(f"it is not a finite number where {label(conditions[wrong])[0]}")
+    return x
+
+
+@dataclass(frozen=True)
+class Shared:
+    """The terms that everyone shares: baselines, which take the parameter's prior, and slopes."""
+
+    variables: list[str] = field(default_factory=list)
+    baselines: list[str] = field(default_factory=lambda: [""])
+    coefficients: list[str] = field(default_factory=list)
+    specification: Any = None
+    """formulaic's; None if each condition is its own baseline."""
+    own: list[int] = field(default_factory=list)
+    """The design matrix's columns that pick the baseline."""
+    rest: list[int] = field(default_factory=list)
+    centre: Any = 0.0
+    """Of the `rest`, so that a baseline is the value at average covariates."""
+
+    @classmethod
+    def of(cls, formula: Any, table: pd.DataFrame, conditions: pd.DataFrame) -> "Shared":
+        """`conditions` are the distinct rows of `table`."""
+        variables, specification = list(conditions), _specification(formula, table)
+        x, names = _matrix(specification, conditions), list(specification.column_names)
+        used, indicator = np.count_nonzero(x, 0) > 0, np.count_nonzero(x * (1 - x), 0) == 0
+        if indicator.all() and np.linalg.matrix_rank(x) == len(x):
+            # Every condition is free, however the formula codes them, so each gets the same prior.
+            return cls(variables, label(conditions))
+        if np.linalg.matrix_rank(x / np.abs(x + ~used).max(0)) < used.sum():
+            raise ValueError("these trials cannot tell its terms apart. Remove a term")
+        for term in specification.term_indices.values():
+            own = [column for column in term if used[column]]
+            if indicator[own].all() and (x[:, own].sum(1) == 1).all():
+                rest = [int(column) for column in np.flatnonzero(used) if column not in own]
+                baselines = [names[column] for column in own] if len(own) > 1 else [""]
+                coefficients, centre = [names[column] for column in rest], x[:, rest].mean(0)
+                return cls(variables, baselines, coefficients, specification, own, rest, centre)
+        raise ValueError(
+            "it has no baseline. Remove the '0 +', or wrap a column of conditions in C()"
+        )
+
+    def rows(self, conditions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each condition's baseline, [condition], and its slopes, [condition, coefficient]."""
+        if not self.variables:
+            return np.zeros(1, int), np.zeros((1, 0))
+        if self.specification is None:
+            base = pd.Index(self.baselines).get_indexer(pd.Index(label(conditions)))
+            slope, new = np.zeros((len(base), 0)), base < 0
+        else:
+            x = _matrix(self.specification, conditions)
+            base, slope = x[:, self.own].argmax(1), x[:, self.rest] - self.centre
+            new = np.delete(x, self.own + self.rest, axis=1).any(1)
+        if new.any():
+            raise ValueError(f"{label(conditions[new])[0]} was not fitted. Leave those trials out")
+        return base, slope
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One column of a group term. Each member's offset is Normal(0, the effect's SD)."""
+
+    name: str
+    """Such as "1|subject"."""
+    grouping: tuple[str, ...]
+    members: list[str]
+    specification: Any
+    column: int
+    centre: float
+    size: float
+    """The change in the column that an offset is typically multiplied by."""
+
+    @classmethod
+    def each(cls, formula: Any, grouping: tuple[str, ...], table: pd.DataFrame) -> list["Effect"]:
+        specification = _specification(formula, table)
+        members = sorted(set(cls._members(grouping, table.drop_duplicates())), key=natural_order)
+        if len(members) < 2:
+            raise ValueError(f"there is only one {':'.join(grouping)}. Remove the group term")
+        x = np.unique(_matrix(specification, table.drop_duplicates()), axis=0)
+        names, found = list(specification.column_names), []
+        for column in map(int, np.flatnonzero(x.any(0))):
+            name, values = names[column], x[:, column]
+            centre = values.mean() * ("Intercept" in names and name != "Intercept")
+            size = 1.0 if np.isin(values, (0, 1)).all() else 2 * values.std() or abs(values[0])
+            name = f"{'1' if name == 'Intercept' else name}|{':'.join(grouping)}"
+            found.append(cls(name, grouping, members, specification, column, centre, size))
+        return found
+
+    @staticmethod
+    def _members(grouping: tuple[str, ...], table: pd.DataFrame) -> list[str]:
+        return [":".join(row) for row in table[list(grouping)].astype(str).to_numpy()]
+
+    def rows(self, conditions: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Each condition's member, with new ones numbered after the known, and its covariate."""
+        labels = np.array(self.members + self._members(self.grouping, conditions), object)
+        covariate = _matrix(self.specification, conditions)[:, self.column] - self.centre
+        return pd.factorize(labels)[0][len(self.members) :], covariate
+
+
+def natural_order(text: str) -> list[tuple[int, str]]:
+    """A sort key that puts S2 before S10."""
+    return [(int(p) if p.isdecimal() else -1, p) for p in re.split(r"(\d+)", text)]

@@ -1,0 +1,129 @@
+"""Commands that ask a model, and need no responses."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from . import arguments as a
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    model: Annotated[str, typer.Argument(help="A model, or a saved fit.")],
+    files: a.Files,
+    sets: a.Sets,
+    own: a.Own,
+    columns: a.Columns,
+    coding: a.Codings,
+    select: a.Selects,
+    part: a.Part = None,
+) -> None:
+    """Print the trials as CSV, with the probability of each response."""
+    saved, given = not a.is_model(model) and a.is_saved_fit(model), a.values("--set", sets)
+    if not saved:
+        a.check_model(model)
+    trials = a.read(files, columns, coding, select, part)
+    from . import options
+
+    if saved:
+        _print(options.saved(model, own).predict(trials, **given))
+    else:
+        observer, values = options.model_and_values(model, given)
+        _print(observer.predict(trials, **values))
+
+
+@app.command()
+def simulate(
+    model: a.Model,
+    sets: a.Sets,
+    columns: a.Columns,
+    coding: a.Codings,
+    select: a.Selects,
+    files: Annotated[list[str] | None, typer.Argument(help="Trials to respond to.")] = None,
+    part: a.Part = None,
+    trials: Annotated[
+        int, typer.Option(help="How many, without a file.", min=1, max=2_000_000)
+    ] = 500,
+    set_size: Annotated[str, typer.Option(help="Set sizes to mix, such as 2,4,8.")] = "",
+    seed: a.Seed = 0,
+) -> None:
+    """Print a simulated experiment as CSV."""
+    typed = a.check_model(model), a.values("--set", sets)
+    import numpy as np
+    import pandas as pd
+
+    design: pd.DataFrame | int = trials
+    if files:
+        design = a.read(files, columns, coding, select, part)
+    elif set_size:
+        design = pd.DataFrame({"set_size": np.resize(a.value(set_size), trials)})
+    from . import options
+
+    observer, values = options.model_and_values(*typed)
+    _print(observer.simulate(design, seed, **values))
+
+
+@app.command(name="models")
+def list_models(model: Annotated[str, typer.Argument(help="Only this one.")] = "") -> None:
+    """List the zoo: each model's settings, parameters, priors and columns."""
+    if not model:
+        typer.echo("\n\n".join(a.zoo().values()), nl=False)
+    elif a.check_model(model) in a.zoo():
+        typer.echo(a.zoo()[model])
+    else:
+        from . import listing
+
+        typer.echo(listing.describe(model))
+
+
+@app.command()
+def query(
+    network: Annotated[
+        str, typer.Argument(help="A network of the zoo, a TOML or JSON file, or file.py:name.")
+    ],
+    node: Annotated[str, typer.Argument(help="The node to ask about.")],
+    given: Annotated[list[str], a.repeatable("--given", "NODE=VALUE", "Evidence.")],
+    sets: a.Sets,
+) -> None:
+    """Print the exact posterior over one node of a discrete network, as CSV."""
+    evidence, settings = a.values("--given", given), a.values("--set", sets)
+    import pandas as pd
+
+    from ..models.inference import elimination
+    from . import options
+
+    values, chances = elimination.query(options.network(network), node, evidence, settings)
+    _print(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
+
+
+@app.command()
+def graph(
+    model: Annotated[str, typer.Argument(help="A model or a network.")],
+    out: Annotated[Path, typer.Option(help="A .png, .svg or .pdf file.", dir_okay=False)],
+    sets: a.Sets,
+    overwrite: a.Overwrite = False,
+) -> None:
+    """Draw a generative model's graph."""
+    a.claim_file(out, overwrite)
+    given = a.values("--set", sets)
+    from .. import models
+    from . import options
+
+    if options.is_network(model):
+        figure = models.graph(options.network(model), **given)
+    else:
+        figure = models.graph(options.model_and_values(model, given)[0])
+    figure.savefig(out, dpi=150)
+
+
+def _print(table: "pd.DataFrame") -> None:
+    from ..fitting.storage import as_csv
+
+    sys.stdout.write(as_csv(table))
