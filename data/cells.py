@@ -91,7 +91,7 @@ def items(column: pd.Series, bare: bool, set_size: pd.Series | None) -> pd.DataF
     bracketed = any(map(flat.fullmatch, filled[:200])) and all(
         flat.fullmatch(cell) or _is_number(cell) for cell in filled
     )
-    if not (bracketed or (bare and filled)):
+    if not (bracketed or (bare and re.search(r"[\s,;|]", "".join(filled)))):
         return None
     marks = next((m for m in (";", "|", ",") if any(m in cell for cell in filled)), None)
     lists = [[p.strip(" '\"") for p in cell.strip("[]()").split(marks)] for cell in distinct]
@@ -99,17 +99,14 @@ def items(column: pd.Series, bare: bool, set_size: pd.Series | None) -> pd.DataF
     if not bracketed:
         numeric = all(_is_number(p) or p.lower() in BLANKS for one in lists for p in one)
         counted = set_size is not None and bool((lengths[codes] == set_size)[set_size > 0].all())
-        plain = (
-            marks in (";", "|")
-            or counted
-            or not any(re.fullmatch(rf"{_THOUSANDS}|[+-]?\d+,\d+", cell) for cell in filled)
-            and (np.mean(lengths[codes] > 1) > 0.5)
-        )
+        single = any(_is_number(c) and "," in c or re.fullmatch(_THOUSANDS, c) for c in filled)
+        plain = counted or marks in (";", "|") or (not single and np.mean(lengths[codes] > 1) > 0.5)
         if not (numeric and plain and lengths.max() > 1):
             return None
     if lengths.max() > MOST_ITEMS:
         return None
-    return pd.DataFrame(lists, dtype=object).iloc[codes].set_axis(column.index)
+    padded = [one + [""] * (lengths.max() - len(one)) for one in lists]
+    return pd.DataFrame(padded, dtype=object).iloc[codes].set_axis(column.index)
 
 
 def _is_number(text: str) -> bool:

@@ -58,6 +58,6 @@ def under_the_header(rows: dict[int, list[str]]) -> pd.DataFrame:
                 f"line {line} has {len(row)} values, but the header names {len(names)}. Put quotes"
                 " around any value that holds the separator."
             )
-    table = pd.DataFrame(list(body.values()), pd.Index(body, name="line"), dtype=object)
-    table = table.reindex(columns=range(len(names))).fillna("").set_axis(names, axis=1)
+    cells = [(row + [""] * (len(names) - len(row)))[: len(names)] for row in body.values()]
+    table = pd.DataFrame(cells, pd.Index(body, name="line"), names, dtype=object)
     return table.loc[:, table.columns != ""]

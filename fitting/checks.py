@@ -30,7 +30,9 @@ def table(replications: Replications, conditions: list[str] | None = None) -> pd
     model, responses = replications.model, replications.responses
     displays = model.displays(replications.trials)
     conditions = [name for name in conditions or replications.conditions if name != "subject"]
-    views = model.views(displays, conditions) or [View("all trials", np.zeros(len(displays.trials)))]
+    views = model.views(displays, conditions) or [
+        View("all trials", np.zeros(len(displays.trials)))
+    ]
     pairs = [(view, s) for s in _statistics(model, displays, responses) for view in views]
     rows = [row for view, statistic in pairs for row in _rows(view, statistic)]
     return pd.DataFrame(rows + _calibration(model, responses["response"]))

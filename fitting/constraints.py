@@ -34,7 +34,8 @@ def findings(tree: "xr.DataTree", parameters: Mapping[str, Parameter]) -> pd.Dat
         owner = _owner(name, parameters)
         # A rate or a spread that may be zero is a result, not a gap in the data.
         may_vanish = name == f"{owner}_sd" or owner == "lapse"
-        if finding := _alone(draws.ravel(), np.sort(prior[label].ravel()), may_vanish):
+        noise = owner.startswith("sigma") and not may_vanish and name != f"{owner}_coefficient"
+        if finding := _alone(draws.ravel(), np.sort(prior[label].ravel()), may_vanish, noise):
             rows.append((label, finding))
     return pd.DataFrame(rows + _pairs(tree, parameters), columns=["parameter", "finding"])
 
@@ -43,7 +44,7 @@ def _owner(variable: str, parameters: Mapping[str, Parameter]) -> str:
     return max((name for name in parameters if f"{variable}_".startswith(f"{name}_")), key=len)
 
 
-def _alone(draws: np.ndarray, prior: np.ndarray, may_vanish: bool) -> str | None:
+def _alone(draws: np.ndarray, prior: np.ndarray, may_vanish: bool, noise: bool) -> str | None:
     # Under the prior these are uniform, so their density is the likelihood.
     fraction = (np.searchsorted(prior, draws) + 0.5) / (len(prior) + 1)
     z = special.ndtri(fraction)
@@ -51,12 +52,9 @@ def _alone(draws: np.ndarray, prior: np.ndarray, may_vanish: bool) -> str | None
     low, high = likelihood[[0, -1]] > _FLAT * likelihood.max()
     if z.std() > _UNMOVED and low == high:
         return "is not constrained: its posterior is nearly as wide as its prior."
-    if z.std() > _WIDE and high:
-        return "is bounded only from below, as at chance performance. The prior sets the other end."
-    if z.std() > _WIDE and low and not may_vanish:
-        return (
-            "is bounded only from above, as at ceiling performance. The prior sets the other end."
-        )
+    if z.std() > _WIDE and (high or (low and not may_vanish)):
+        side, when = ("below", "chance") if high else ("above", "ceiling")
+        return f"is bounded only from {side}{f', as at {when}' * noise}. The prior sets the other end."
     return None
 
 

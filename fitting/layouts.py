@@ -80,7 +80,12 @@ class Layout:
 
     @classmethod
     def of(cls, name: str, terms: str, domain: Domain, displays: Displays) -> "Layout":
-        formula, shared, effects, variables = f"{name} ~ {terms}", Shared(), list[Effect](), list[str]()
+        formula, shared, effects, variables = (
+            f"{name} ~ {terms}",
+            Shared(),
+            list[Effect](),
+            list[str](),
+        )
         if terms != "1":
             with _explained(formula):
                 shared, effects, variables = _code(terms, displays)

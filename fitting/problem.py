@@ -1,6 +1,6 @@
 """A likelihood and a prior, with the likelihood ready to evaluate at any resolution."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -9,7 +9,7 @@ from jax import Array
 
 from ..models.behaviour.responses import Behaviour, Choices
 from ..models.behaviour.route import pytree
-from ..models.compiling import ahead, jit, jit_once
+from ..models.compiling import ahead, jit
 from ..models.design import Levels, distinct_rows, pad, round_up
 from ..models.experiment import Experiment
 from .quantities import Quantities
@@ -26,7 +26,7 @@ class Likelihood:
 
     def __call__(self, levels: Levels) -> Array:
         """log p(responses | stimuli, parameters)."""
-        return (self.count * self.behaviour(levels).log_prob(self.response)).sum()
+        return (self.count * self.behaviour.log_prob(levels, self.response)).sum()
 
     def kinds(self) -> tuple[np.ndarray, np.ndarray]:
         """The first trial of each kind of display and response, and each trial's kind."""
@@ -37,7 +37,7 @@ class Likelihood:
         first, kind = self.kinds()
         most = len(first)
         if self.response.dtype.kind == "i":
-            most = min(len(kind), len(self.behaviour.lapse) * self.behaviour.responses)
+            most = min(len(kind), self.behaviour.outcomes)
         length = round_up(most, self.behaviour.route.grain)
         return self._take(pad(first, length), 1.0 * np.bincount(kind, minlength=length))
 
@@ -47,8 +47,7 @@ class Likelihood:
         return self._take(pad(np.arange(count), round_up(count, self.behaviour.route.grain)), 1.0)
 
     def _take(self, rows: np.ndarray, count: np.ndarray | float) -> "Likelihood":
-        behaviour = replace(self.behaviour, kind=self.behaviour.kind[rows])
-        return Likelihood(behaviour, self.response[rows], count)
+        return Likelihood(self.behaviour.take(rows), self.response[rows], count)
 
 
 class Pointwise(NamedTuple):
@@ -66,24 +65,14 @@ def _pointwise(likelihood: Likelihood, levels: Levels, normals: Array) -> tuple[
     return responses.log_prob(response), responses.draw(normals), check
 
 
-@jit_once
-def _levels(unknowns: Unknowns, y: Array) -> tuple[Levels, Array]:
-    values = unknowns(y)
-    return values.levels, values.log_prior
-
-
 class Evaluator:
     """The exact likelihood at one level of resolution, without gradients."""
 
     def __init__(self, problem: "Problem", likelihood: Likelihood) -> None:
         self.likelihood, padded = likelihood, likelihood.padded()
-        self._unknowns, self._likelihood = jax.device_put((problem.unknowns, padded))
+        self._likelihood = jax.device_put(padded)
         self._still = np.zeros((1 if problem.discrete else 2, len(padded.response)))
         self._run = ahead(_pointwise, self._likelihood, problem.reference, self._still)
-        self._levels = ahead(_levels, self._unknowns, np.zeros(problem.unknowns.size))
-
-    def levels(self, y: np.ndarray) -> dict[str, np.ndarray]:
-        return jax.device_get(self._levels(self._unknowns, y)[0])
 
     def pointwise(self, levels: Levels, rng: np.random.Generator | None = None) -> Pointwise:
         normals = self._still if rng is None else rng.normal(size=self._still.shape)
@@ -93,11 +82,6 @@ class Evaluator:
     def log_likelihood(self, levels: Levels) -> np.ndarray:
         """[trial]"""
         return self.pointwise(levels).log_likelihood
-
-    def potential(self, y: np.ndarray) -> float:
-        """Minus the log posterior density."""
-        levels, log_prior = self._levels(self._unknowns, y)
-        return -self.log_likelihood(levels).sum() - float(log_prior)
 
 
 @dataclass(frozen=True)

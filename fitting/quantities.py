@@ -1,6 +1,7 @@
 """What is reported of the unknowns: each condition's value in natural units, under its label."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -37,8 +38,14 @@ class Quantities:
     unknowns: Unknowns
     layouts: dict[str, Layout]
 
-    def constrain(self, y: np.ndarray) -> tuple[dict[str, Parts], dict[str, np.ndarray]]:
-        """Each free parameter's parts and its log prior, for y of [..., unknown]."""
+    @cached_property
+    def _on_device(self) -> Unknowns:
+        return jax.device_put(self.unknowns)
+
+    def constrain(
+        self, y: np.ndarray
+    ) -> tuple[dict[str, Parts], dict[str, np.ndarray], np.ndarray]:
+        """Each free parameter's parts and log prior, and y's own, for y of [..., unknown]."""
         flat = y.reshape(-1, y.shape[-1])
 
         def join(*parts: Array) -> np.ndarray:
@@ -46,7 +53,7 @@ class Quantities:
 
         # Equal batches compile once, however many draws there are.
         batches = np.resize(flat, (-(-len(flat) // _BATCH), _BATCH, flat.shape[1]))
-        return jax.tree.map(join, *(_constrain(self.unknowns, batch) for batch in batches))
+        return jax.tree.map(join, *(_constrain(self._on_device, batch) for batch in batches))
 
     def levels(self, y: np.ndarray) -> dict[str, np.ndarray]:
         """Every parameter in each of its conditions, [..., level], for y of [..., unknown]."""
@@ -59,7 +66,9 @@ class Quantities:
     def each(self, y: np.ndarray) -> list[dict[str, np.ndarray]]:
         """`levels` for each of [draw, unknown]."""
         levels = self.levels(y)
-        return [{name: values[i] for name, values in levels.items()} for i in range(len(y))]
+        return [
+            {name: np.array(values[i]) for name, values in levels.items()} for i in range(len(y))
+        ]
 
     def variables(self, y: np.ndarray) -> dict[str, Variable]:
         """The posterior group's variables, for y of [..., unknown]."""
@@ -84,7 +93,7 @@ class Quantities:
 @jit_once
 def _constrain(unknowns: Unknowns, y: Array) -> Any:
     values = jax.vmap(unknowns)(y)
-    return values.parts, values.log_priors
+    return values.parts, values.log_priors, values.log_prior
 
 
 def _variables(name: str, layout: Layout, parts: Parts) -> dict[str, Variable]:

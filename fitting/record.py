@@ -76,6 +76,7 @@ class Notes:
     ml_estimates: dict[str, float] | None = None
     ess_goal: int = 400
     jumps: bool = False
+    thinning: int = 1
 
     @classmethod
     def of(cls, job: Job, solver: Solver, posterior: Posterior) -> "Notes":
@@ -111,6 +112,7 @@ class Notes:
             else None,
             ess_goal=solver.goal.ess,
             jumps=posterior.chains.jumping,
+            thinning=posterior.chains.thinning,
         )
 
     @classmethod

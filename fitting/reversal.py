@@ -29,7 +29,7 @@ def check(problem: Problem, exact: Evaluator, subjects: np.ndarray) -> None:
 
     def agreement(y: np.ndarray) -> np.ndarray:
         """Within conditions, the covariance of expected and given responses over its SE."""
-        chances = exact.pointwise(exact.levels(y)).check
+        chances = exact.pointwise(problem.quantities.each(y[None])[0]).check
         expected = centred(chances @ np.arange(chances.shape[1]))
         given = centred(1.0 * problem.response)
         variance = (np.bincount(cell, given**2) / np.maximum(np.bincount(cell) - 1, 1))[cell]

@@ -1,6 +1,7 @@
 """Write results so that nothing is lost: whole files only, and never over others unasked."""
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -103,8 +104,10 @@ def write_tree(path: Path, fit: "Fit") -> None:
     encoding = {
         "/posterior_predictive": dict.fromkeys(tree["posterior_predictive"].data_vars, packed)
     }
+    # HDF5 crashes the process when a disk fills up under it, so it writes to memory.
+    tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
     with whole(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        scratch.write_bytes(content.getbuffer())
 
 
 def used_columns(model: Observer, trials: pd.DataFrame, conditions: Iterable[str]) -> list[str]:

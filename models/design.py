@@ -108,6 +108,25 @@ def pad(array: np.ndarray, length: int) -> np.ndarray:
     return np.pad(array, (0, length - len(array)), "edge")
 
 
+def blocks(cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pack rows into blocks of one cell each, whose arguments are then looked up only once.
+
+    Returns the row in each slot, [block, slot], and each row's place among the flattened slots.
+    The shape depends only on how many rows and cells there are.
+    """
+    sizes = np.bincount(cell)
+    width = min(256, 1 << max(0, (len(cell) // (6 * len(sizes))).bit_length() - 1))
+    count = len(cell) // width + len(sizes) * (width > 1)
+    order, needed = np.argsort(cell, stable=True), -(-sizes // width) * width
+    place = np.empty(len(cell), int)
+    place[order] = np.arange(len(cell)) + np.repeat(
+        np.cumsum(needed - sizes) - needed + sizes, sizes
+    )
+    filled = np.zeros(count * width, int)
+    filled[place[order]] = np.arange(len(cell))
+    return order[np.maximum.accumulate(filled)].reshape(count, width), place
+
+
 def distinct_rows(columns: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """The first row of each distinct kind, sorted by the columns, and each row's kind."""
     table = np.column_stack(columns)

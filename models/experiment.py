@@ -36,11 +36,10 @@ class Experiment:
         design, kind = (self.design.sorted() if exchangeable else self.design).distinct()
         design, place = design.padded(self.route.grain)
         route = self.route.plan(self.setup.at(level), design, {**self.columns, **self.reference})
-        set_size = design.set_size if self.setup.mind.report == "item" else None
-        lapse = design.index["lapse"]
+        set_size = self.design.set_size if self.setup.mind.report == "item" else None
         most = self.response_count if set_size is None else int(set_size.max())
-        where = place[kind], lapse, set_size
-        return Behaviour(route, self.columns, *where, self.span, self.step, most)
+        trials = route.rows(place[kind]), self.design.index["lapse"], set_size
+        return Behaviour(route, self.columns, *trials, self.span, self.step, len(design) * most)
 
     def converged(self, parameters: Levels) -> np.ndarray:
         """Probabilities [trial, response], each trial refined until it stops changing."""

@@ -27,7 +27,7 @@ def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observ
 
 
 def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
-    own = _own_model(name) if ":" in check_model(name) else None
+    own = _own_model(name) if name not in models.ZOO and check_model(name) else None
     maker = models.ZOO[name] if own is None else type(own)
     settings = candidates.settings_among(maker, given)
     model = maker(**settings) if own is None else own.with_settings(**settings)

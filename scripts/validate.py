@@ -296,7 +296,43 @@ def dobs2017(folder: Path) -> pd.DataFrame:
     return pd.Series(published).to_frame("published median").join(ours)
 
 
-STUDIES = [mihali2020, mazyar2013, acerbi2018, acerbi2012, adler2018, adler_modes, dobs2017]
+def compared(rivals: Any, trials: pd.DataFrame) -> pd.DataFrame:
+    study = fitting.study(rivals, trials)
+    assert study.comparison is not None
+    print(study.comparison.importance().round(2), *study.problems, sep="\n")
+    return study.comparison.table()
+
+
+def mazyar_models(folder: Path) -> pd.DataFrame:
+    base = fitting.Candidate(models.VisualSearch(**UNIFORM), "sigma ~ 0 + C(set_size)")
+    rivals = fitting.factorial(base, precision=["equal", "variable"], rule=["optimal", "max"])
+    return compared(rivals, read(folder, "mazyar2013_search_uniform"))
+
+
+def adler_models(folder: Path, task: str = "A") -> pd.DataFrame:
+    model = models.Classification(**ADLER_TASKS[task], confidence=4)
+    levels = {"Bayesian": "zero", "fixed": "fixed", "linear": "linear", "quadratic": "quadratic"}
+    rivals = fitting.factorial(fitting.Candidate(model, BY_DIFFICULTY), criterion=levels)
+    return compared(rivals, adler_trials(folder, task))
+
+
+def calibrated(name: str) -> Any:
+    """Simulation-based calibration on simulated designs, under the default priors."""
+    model = models.ZOO[name]()  # type: ignore[call-arg]
+    design: Any = pd.DataFrame({"set_size": [2, 4, 8] * 200}) if name == "visual-search" else 600
+    return fitting.recover(model, model.simulate(design, sigma=3.0), 200)
+
+
+def calibration(_: Path) -> pd.DataFrame:
+    found = [calibrated(name) for name in ("visual-search", "classification")]
+    print(*(problem for one in found for problem in one.problems), sep="\n")
+    return pd.concat(
+        [one.calibration().join(one.parameters().filter(like="coverage")) for one in found]
+    )
+
+
+STUDIES = [mihali2020, mazyar2013, mazyar_models, acerbi2018, acerbi2012, adler2018, adler_modes,
+           adler_models, dobs2017, calibration]  # fmt: skip
 
 if __name__ == "__main__":
     for study in STUDIES:

@@ -6,6 +6,7 @@ import matplotlib
 import pandas as pd
 import pytest
 
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", "")  # commands under test keep no cache
 matplotlib.use("Agg")
 gc.set_threshold(200_000, 50, 100)  # as the command line does; tracing is a fifth faster
 

@@ -15,7 +15,7 @@ _WINDOWS = (10, 30)
 _SETTLING = 20
 _MOST_JUMPING_UNKNOWNS = 30
 _LEAST_STEP = 0.04
-_PROPOSALS = 12
+_PROPOSALS, _EASY_PROPOSALS = 12, 4
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Chains:
         self._landscape, self._rng = landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
+        self.thinning = 1
         self._use(Warp.matching(landscape.profiles))
         modes = [self._warped(mode) for mode in landscape.modes]
         self._chains = [
@@ -41,7 +42,7 @@ class Chains:
         self.forget()
         # The warp has scaled each unknown to 1 already; the mode adds their correlations.
         self._root = modes[0].root / np.linalg.norm(modes[0].root, axis=1, keepdims=True)
-        if landscape.rugged and self.can_jump:
+        if (self.modes > 1 or landscape.plateau) and self.can_jump:
             self.learn_jumps()
 
     def _use(self, warp: Warp) -> None:
@@ -81,6 +82,9 @@ class Chains:
             self._population = Population(self._landscape, self._rng)
         self._population.explore()
         self._mixture: Mixture = self._population.mixture
+        self._proposals, self._doublings = (
+            (_EASY_PROPOSALS, 2) if self._population.easy else (_PROPOSALS, 3)
+        )
         self._root = self._mixture.root[self._mixture.weight.argmax()]
         self.warm_up_draws += self.length
         self.forget()
@@ -131,19 +135,41 @@ class Chains:
         """Add `count` draws to every chain."""
 
         def run(chain: _Chain) -> None:
-            offers = self._offers(chain.rng, count) if self.jumping else [None] * count
-            for offer in offers:
+            steps, start = count * self.thinning, len(chain.points)
+            for offer in self._offers(chain.rng, steps) if self.jumping else [None] * steps:
                 if offer is not None:
                     self._jump(chain, *offer)
                 self._advance(chain)
+            self._thin(chain, start, self.thinning)
 
         self._each(run)
 
+    def thin(self, factor: int) -> None:
+        """Keep one draw in `factor`, of those so far and of those to come."""
+        self.thinning *= factor
+        for chain in self._chains:
+            self._thin(chain, 0, factor)
+        self._draws = self._draws[:, :0]
+
+    @staticmethod
+    def _thin(chain: _Chain, start: int, factor: int) -> None:
+        kept = range(start + factor - 1, len(chain.points), factor)
+        chain.points[start:] = [chain.points[i] for i in kept]
+        # A divergence counts, whether or not its draw is kept.
+        chain.moves[start:] = [
+            chain.moves[i]._replace(
+                diverging=any(m.diverging for m in chain.moves[i + 1 - factor : i + 1])
+            )
+            for i in kept
+        ]
+
     def _offers(self, rng: np.random.Generator, count: int) -> Any:
         """For each draw, some independent proposals with their log importance weights."""
-        y = self._mixture.draw(rng, count * _PROPOSALS)
+        y = self._mixture.draw(rng, count * self._proposals)
         log_weight = -self._target.potentials(y, parallel=False) - self._mixture.log_density(y)
-        return zip(y.reshape(count, _PROPOSALS, -1), log_weight.reshape(count, -1), strict=True)
+        return zip(
+            y.reshape(count, self._proposals, -1), log_weight.reshape(count, -1), strict=True
+        )
 
     def _jump(self, chain: _Chain, y: np.ndarray, log_weight: np.ndarray) -> None:
         """Resample among the proposals and the current point, which keeps the posterior."""
@@ -155,7 +181,11 @@ class Chains:
     def _advance(self, chain: _Chain) -> Move:
         # Jumps cover the distance, so trajectories stay short. At a kink the gradient has no
         # bound; limiting the force there changes the path, not the distribution sampled.
-        stride = Stride(chain.step, 3, 4 / chain.step) if self.jumping else Stride(chain.step)
+        stride = (
+            Stride(chain.step, self._doublings, 4 / chain.step)
+            if self.jumping
+            else Stride(chain.step)
+        )
         chain.point, move = self._target.move(chain.point, self._root, stride, chain.rng)
         chain.points.append(chain.point)
         chain.moves.append(move)

@@ -52,7 +52,7 @@ def settle(
     count = quantities.unknowns.offsets
     found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
     found += profiles(best.target, modes[0].y, modes[0].root, range(count, target.size))
-    return Landscape(best.target, modes, found, np.full(target.size, 3.0), len(modes) > 1)
+    return Landscape(best.target, modes, found, np.full(target.size, 3.0))
 
 
 class _Search:

@@ -13,6 +13,7 @@ from .modes import Landscape
 
 _POPULATION = 640, 1536
 _LEAST_ROUNDS, _MOST_ROUNDS = 10, 40
+_EASY, _EASY_ROUNDS = 0.45, 3
 _COMPONENTS = 14
 _FREEDOM = 8.0
 
@@ -85,6 +86,14 @@ class Population:
         self._at_modes = self._fitted = Mixture(np.ones(len(modes)) / len(modes), centres, roots)
         self.y = self._fitted.draw(rng, np.clip(160 * len(unit), *_POPULATION))
         self._potential = target.potentials(self.y)
+        self._smooth, self.easy = len(modes) > 1 and not landscape.plateau, False
+        """Whether most proposals are accepted, so that a few of them suffice."""
+        if self._smooth:
+            # Give each mode its weight at once.
+            weight = special.softmax(-self._potential - self._fitted.log_density(self.y))
+            if 1 / np.sum(weight**2) > len(weight) / 25:
+                chosen = rng.choice(len(weight), len(weight), p=weight)
+                self.y, self._potential = self.y[chosen], self._potential[chosen]
 
     @property
     def mixture(self) -> Mixture:
@@ -96,9 +105,15 @@ class Population:
         """Move the points until their mean potential has settled."""
         means: list[float] = []
         rng, (count, size) = self._rng, self.y.shape
+        # A second call means that the first was too hasty.
+        hasty, self._smooth, accepted = self._smooth, False, 0.0
         for done in range(_MOST_ROUNDS):
             means.append(np.minimum(self._potential, np.median(self._potential) + 50).mean())
-            if done >= _LEAST_ROUNDS and abs(means[-4] - means[-1]) < 0.3:
+            self.easy = hasty and accepted > _EASY
+            if (
+                done >= (_EASY_ROUNDS if self.easy else _LEAST_ROUNDS)
+                and abs(means[-4] - means[-1]) < 0.3
+            ):
                 return
             for _ in range(2):
                 # One unknown at a time and on any scale, which finds plateaus beside a spike.
@@ -109,9 +124,10 @@ class Population:
             mixture = self.mixture
             for _ in range(2):
                 y = mixture.draw(rng, count)
-                self._try(y, mixture.log_density(self.y) - mixture.log_density(y))
+                accepted = self._try(y, mixture.log_density(self.y) - mixture.log_density(y))
 
-    def _try(self, y: np.ndarray, log_hastings: np.ndarray | float) -> None:
+    def _try(self, y: np.ndarray, log_hastings: np.ndarray | float) -> float:
         potential = self._target.potentials(y)
         moved = -self._rng.exponential(size=len(y)) < self._potential - potential + log_hastings
         self.y[moved], self._potential[moved] = y[moved], potential[moved]
+        return moved.mean()

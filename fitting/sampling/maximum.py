@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..problem import Evaluator
+from ..quantities import Quantities
 from .chains import Chains
 from .descent import descend
 from .target import Target, in_parallel
@@ -15,7 +16,7 @@ class Maximum(NamedTuple):
     log_likelihood: float
 
 
-def maximum(target: Target, chains: Chains, exact: Evaluator) -> Maximum:
+def maximum(target: Target, chains: Chains, quantities: Quantities, exact: Evaluator) -> Maximum:
     """Climb from each chain's best draw, within the priors' bounds."""
     flat, draws = target.through(prior_weight=np.zeros(())), chains.draws
     starts = draws[np.arange(len(draws)), chains.statistics["lp"].argmax(1)]
@@ -23,8 +24,7 @@ def maximum(target: Target, chains: Chains, exact: Evaluator) -> Maximum:
     peaks = in_parallel(lambda y: descend(flat, flat.at(y), covariance, 100, 2e-3), starts)
     best = int(np.argmin([peak.potential for peak in peaks]))
     # Far from the posterior, the climb may have fed on the coarse likelihood's error.
-    found = [
-        Maximum(y, float(np.nan_to_num(exact.log_likelihood(exact.levels(y)).sum(), nan=-np.inf)))
-        for y in (peaks[best].y, starts[best])
-    ]
-    return max(found, key=lambda one: one.log_likelihood)
+    points = np.array([peaks[best].y, starts[best]])
+    totals = [exact.log_likelihood(levels).sum() for levels in quantities.each(points)]
+    chosen = int(not totals[0] >= totals[1])
+    return Maximum(points[chosen], float(totals[chosen]))

@@ -45,8 +45,8 @@ class Landscape(NamedTuple):
     """Each unknown's, through the heaviest mode."""
     unit: np.ndarray
     """Each unknown's prior SD."""
-    rugged: bool
-    """Whether weight lies away from the heaviest mode's slopes."""
+    plateau: bool = False
+    """Whether weight lies beyond the heaviest mode's slopes, with no mode of its own."""
 
     def draw(self, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
         """The unknowns, from Gaussians around the `count` heaviest modes: [point, unknown]."""
@@ -86,11 +86,14 @@ def survey(
             search.climb_from([*near, *prior_draws[-_MORE_STARTS * (1 + wary) // 2 :]])
         if search.best is best:
             break
-    modes = sorted(search.modes, key=lambda mode: -mode.log_mass)
-    modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
-    found = profiles(target, modes[0].y, modes[0].root, range(target.size))
-    rugged = len(modes) > 1 or search.has_plateau(modes[0], found)
-    return Landscape(target, modes, found, search.unit, rugged)
+    return search.landscape()
+
+
+def resurvey(target: Target, prior_draws: np.ndarray, known: Landscape) -> Landscape:
+    """The same for a likelihood that differs only slightly from one already surveyed."""
+    search = _Search(target, prior_draws)
+    search.climb_from([mode.y for mode in known.modes])
+    return search.landscape()
 
 
 def _height(point: Point | Mode) -> float:
@@ -108,6 +111,12 @@ class _Search:
     @property
     def best(self) -> Mode:
         return min(self.modes, key=_height)
+
+    def landscape(self) -> Landscape:
+        modes = sorted(self.modes, key=lambda mode: -mode.log_mass)
+        modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+        found = profiles(self._target, modes[0].y, modes[0].root, range(self._target.size))
+        return Landscape(self._target, modes, found, self.unit, self._has_plateau(modes[0], found))
 
     def _is_known(self, y: np.ndarray, potential: float) -> bool:
         return any(mode.distance(y) < 2 and potential > mode.potential - 0.5 for mode in self.modes)
@@ -153,7 +162,7 @@ class _Search:
             found += list(line[lowest & (line != mode.y).any(1)])
         return found
 
-    def has_plateau(self, mode: Mode, found: list[Profile]) -> bool:
+    def _has_plateau(self, mode: Mode, found: list[Profile]) -> bool:
         """Whether a scan finds weight beyond where a profile has died away."""
         widths = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0)
         for axis, ((line, potential), (values, _)) in enumerate(

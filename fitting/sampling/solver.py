@@ -15,7 +15,7 @@ from .chains import Chains
 from .emulation import Emulation
 from .hierarchy import settle
 from .maximum import Maximum, maximum
-from .modes import Landscape, survey
+from .modes import Landscape, resurvey, survey
 from .target import Target, in_parallel
 
 _PRIOR_DRAWS = 1000
@@ -24,6 +24,8 @@ _GAP_DRAWS = 64
 _WARY_UNKNOWNS = 4
 _FINEST_COSTLY = 3
 _MOST_WIDENINGS = 5
+_SAME_MODES = 0.5
+"""An error, in nats, too small to have hidden a mode from the coarser level."""
 _MOST_DOUBLES = 10_000_000
 
 
@@ -47,6 +49,7 @@ class Solver:
         self.problem, self.goal, self._rng = problem, goal, np.random.default_rng(goal.seed)
         self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
         self._emulation: Emulation | None = None
+        self._near: Landscape | None = None
         self._target, self.exact = self._compile(problem.likelihood(0), None, 0)
 
     def solve(self, progress: Progress) -> Posterior:
@@ -59,6 +62,7 @@ class Solver:
             finer = Evaluator(problem, problem.likelihood(level + 1))
             import_module("arviz_stats.base")
             simulation.run(problem.reference, rng)
+            problem.quantities.constrain(self._prior_draws[:1])
             if found := self._attempt(self._target, finer, last=level + 1 == finest):
                 chains, error = found
                 break
@@ -66,7 +70,7 @@ class Solver:
             self._target, self.exact = self._compile(finer.likelihood, finer, level + 1)
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
-        levels = self.exact.levels(estimate)
+        (levels,) = problem.quantities.each(estimate[None])
         at_estimate, floor = self.exact.pointwise(levels), 3 * problem.experiment.route.floor
         return Posterior(
             chains,
@@ -76,7 +80,9 @@ class Solver:
             error,
             simulation.compare(levels, at_estimate.check, rng),
             int(np.sum(at_estimate.log_likelihood < np.log(floor))) * problem.discrete,
-            None if problem.unknowns.offsets else maximum(self._target, chains, finer),
+            None
+            if problem.unknowns.offsets
+            else maximum(self._target, chains, problem.quantities, finer),
         )
 
     def _compile(
@@ -106,7 +112,9 @@ class Solver:
             if not last and self._has_gaps(target, finer):
                 return None
             landscape = self._survey(target)
-            if not last and self._error(target, finer, landscape.draw(self._rng, 1)).matters:
+            error = self._error(target, finer, landscape.draw(self._rng, 1))
+            self._near = landscape if error.distortion < _SAME_MODES else None
+            if not last and error.matters:
                 return None
             self._progress.tell("Warming up")
             chains = Chains(landscape, self.goal.chains, self._rng)
@@ -122,6 +130,8 @@ class Solver:
         wary = problem.experiment.route is Crossings and target.size >= _WARY_UNKNOWNS
         if problem.unknowns.offsets:
             return settle(target, problem.quantities, self._prior_draws, self._rng, wary)
+        if self._near:
+            return resurvey(target, self._prior_draws, self._near)
         return survey(target, self._prior_draws, self._rng, wary)
 
     def _has_gaps(self, target: Target, finer: Evaluator) -> bool:
@@ -130,7 +140,14 @@ class Solver:
         Chains would shun them, and a check at the chains' draws could never show it.
         """
         points = in_parallel(target.at, self._prior_draws[:_GAP_DRAWS])
-        return any(np.isfinite(finer.potential(point.y)) for point in points if not point.valid)
+        gaps = np.array([point.y for point in points if not point.valid])
+        return bool(len(gaps)) and bool(np.isfinite(self._potentials(finer, gaps)).any())
+
+    def _potentials(self, exact: Evaluator, y: np.ndarray) -> np.ndarray:
+        """Minus the log posterior density at [point, unknown]."""
+        quantities = self.problem.quantities
+        totals = in_parallel(lambda levels: exact.log_likelihood(levels).sum(), quantities.each(y))
+        return -np.array(totals) - quantities.constrain(y)[2]
 
     def _sample(self, chains: Chains) -> None:
         for attempt in reversed(range(_MOST_WIDENINGS)):
@@ -143,7 +160,7 @@ class Solver:
 
     def _error(self, target: Target, finer: Evaluator, draws: np.ndarray) -> accuracy.Error:
         some = self._rng.choice(draws.reshape(-1, draws.shape[-1]), _CHECK_DRAWS, replace=False)
-        gaps = np.array(in_parallel(lambda y: finer.potential(y) - target.at(y).potential, some))
+        gaps = self._potentials(finer, some) - [p.potential for p in in_parallel(target.at, some)]
         return accuracy.Error(gaps.mean(), gaps.std(ddof=1), len(self.problem.response))
 
     def log_likelihood(self, levels: Levels) -> np.ndarray:
@@ -158,10 +175,12 @@ class Solver:
         log_likelihood = np.empty(shape, real)
         replicated = np.empty(shape, np.int16 if problem.discrete else real)
 
+        each = [problem.quantities.each(chain) for chain in draws]
+
         def fill(job: tuple[int, np.random.Generator]) -> None:
             chain, rng = job
-            for draw, y in enumerate(draws[chain]):
-                levels, at = self.exact.levels(y), (chain, draw)
+            for draw, levels in enumerate(each[chain]):
+                at = chain, draw
                 if self._emulation:
                     log_likelihood[at] = self._emulation.per_trial(levels)
                     replicated[at] = problem.experiment.simulate(levels, rng, 1)[:, 0]

@@ -62,7 +62,7 @@ def _fit(job: Job, solver: Solver, truth: Any, score: bool) -> dict[str, Any]:
     }:
         # A posterior that ignored the data would pass on the parameters' ranks, but not on this.
         true, *others = (
-            solver.exact.log_likelihood({n: np.array(v, float) for n, v in levels.items()}).sum()
+            solver.exact.log_likelihood(levels).sum()
             for levels in [truth[0], *quantities.each(flat[thinned])]
         )
         found["likelihood_rank"] = int(np.sum(np.array(others) < true))

@@ -103,7 +103,11 @@ def _on_cores(packed: Mapping[Hashable, Any], workers: int) -> Iterator[tuple[An
                 key = own.popleft() if own else max(shares, key=len).pop()
                 if pool is None:
                     # The timeout ends a worker whose study was killed.
-                    pools.append(pool := loky.ProcessPoolExecutor(1, timeout=30, env=environment, initializer=_prepare))
+                    pools.append(
+                        pool := loky.ProcessPoolExecutor(
+                            1, timeout=30, env=environment, initializer=_prepare
+                        )
+                    )
             try:
                 done.put((key, pool.submit(_work, packed[key]).result()))
             except Exception as error:

@@ -62,11 +62,11 @@ class Shelf:
             _move(file.parent, folder)
         tree = loading.open_tree(folder / storage.POSTERIOR)
         labels = record.trial_labels(job.trials.index)
-        if (
-            np.array_equal(tree["observed_data"]["trial"], labels)
-            and (folder / storage.SUMMARY).exists()
-        ):
-            return Fit(tree.drop_nodes("trials"), job.model, job.trials)
+        if np.array_equal(tree["observed_data"]["trial"], labels):
+            fit = Fit(tree.drop_nodes("trials"), job.model, job.trials)
+            if not (folder / storage.SUMMARY).exists():
+                storage.write_table(folder / storage.SUMMARY, fit.summary().reset_index())
+            return fit
         # The same trials on other rows of the table.
         with tree:
             tree.load()

@@ -4,7 +4,7 @@ P(variable > c) = Σ ± F(root − stimulus), with F the noise's CDF. When the d
 over independent items, it stays below c only if each item does, so their probabilities multiply.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -12,13 +12,12 @@ import numpy as np
 from jax import Array
 
 from .. import noises
-from ..design import Design, Levels, look_up
+from ..design import Design, Levels, blocks, look_up
 from ..world import Values
 from . import roots
 from .route import Route, Setup, between, blockwise, pytree, static
 
 _NODES = (64, 160, 400, 1000, 2500)
-_MOST_DENSE = 32
 _ROOTS = (2, 6, 16, 40, 100)
 
 
@@ -29,33 +28,33 @@ class Crossings(Route):
 
     setup: Setup = static()
     stimuli: Values
-    """[item], over all trials."""
+    """[block, slot]: the items of all trials, in blocks that share their arguments."""
     cell: Array
-    """[item]: which set of arguments an item has."""
+    """[block]: which set of arguments."""
     index: Values
     """[cell]"""
     items: Array
-    """[trial, slot]: a trial's items, and −1 for padding."""
+    """[item, trial]: where a trial's items are among the slots, and −1 for padding."""
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
         cell, index, _ = design.cells()
+        rows, place = blocks(cell)
         items = np.full(design.shown.shape, -1)
-        items[design.shown] = np.arange(len(cell))
-        stimuli = {name: design.per_item(values) for name, values in design.stimuli.items()}
-        return cls(setup, stimuli, cell, index, items)  # type: ignore[arg-type]
+        items[design.shown] = place
+        stimuli = {name: design.per_item(values)[rows] for name, values in design.stimuli.items()}
+        return cls(setup, stimuli, cell[rows[:, 0]], index, items.T)  # type: ignore[arg-type]
+
+    def rows(self, trials: np.ndarray) -> np.ndarray:
+        return np.asarray(self.items[0])[trials] if len(self.items) == 1 else trials
 
     def __call__(self, levels: Levels) -> Array:
         setup, period = self.setup, self.setup.period
-        cells = look_up(levels, self.index)
-
-        def spread(arguments: Values, stimuli: Values) -> tuple[Array, ...]:
-            (centre,), (width,) = setup.world.noise({**arguments, "set_size": 1}, stimuli)
-            return centre, width, *noises.span(centre, width, period)
-
-        own = {name: values[self.cell] for name, values in cells.items()}
-        centre, width, low, high = jax.vmap(spread)(own, self.stimuli)
-        count = len(self.index["lapse"])
+        cells, count = look_up(levels, self.index), len(self.index["lapse"])
+        centre, width = jax.vmap(self._noise)(
+            look_up(cells, dict.fromkeys(cells, self.cell)), self.stimuli
+        )
+        low, high = jax.vmap(lambda c, w: noises.span(c, w, period))(centre, width)
         low = jax.ops.segment_min(low, self.cell, count)
         high = jax.ops.segment_max(high, self.cell, count)
         if period is not None:
@@ -63,23 +62,35 @@ class Crossings(Route):
             high = low + period
         regions = blockwise(self._regions, (cells, low, high), 64 * _NODES[setup.level])
 
-        def per_item(table: Array) -> Array:
-            """[cell, ...] as [..., item]. A product, unlike a gather, lets XLA vectorize."""
-            if count > _MOST_DENSE:
-                return jnp.moveaxis(table[self.cell], 0, -1)
-            return jnp.tensordot(table, 1.0 * (jnp.arange(count)[:, None] == self.cell), (0, 0))
+        def per_block(table: Array) -> Array:
+            """[cell, ...] as [..., block, 1]."""
+            return jnp.moveaxis(table[self.cell].astype(float), 0, -1)[..., None]
 
         def cdf(x: Array) -> Array:
-            start = 0 if period is None else noises.cdf(per_item(low) - centre, width, period)
+            start = 0 if period is None else noises.cdf(per_block(low) - centre, width, period)
             return noises.cdf(x - centre, width, period) - start
 
-        regions = jax.tree.map(lambda a: per_item(a.astype(float)), regions)
-        above = jax.vmap(lambda region: region.mass(cdf))(regions).T
+        above = jax.vmap(lambda region: region.mass(cdf))(jax.tree.map(per_block, regions))
+        above = above.reshape(len(above), -1)
         if setup.mind.report != "choice":
-            return above
-        if self.items.shape[1] == 1:
-            return between(1 - above)
-        return between(jnp.where(self.items[..., None] < 0, 1, 1 - above[self.items]).prod(1))
+            return above.T
+        if len(self.items) == 1:
+            return between(1 - above.T)
+        below = jnp.where(self.items < 0, 1, 1 - above[:, self.items])
+        return between(reduce(jnp.multiply, jnp.moveaxis(below, 1, 0)).T)
+
+    def _noise(self, arguments: Values, stimuli: Values) -> tuple[Array, Array]:
+        """One block's centres [slot], and its widths: [slot], or [1] if they are all one."""
+
+        def one(own: Values) -> tuple[Array, Array]:
+            (centre,), (width,) = self.setup.world.noise({**arguments, "set_size": 1}, own)
+            return centre, width
+
+        try:
+            centre, width = jax.vmap(one, out_axes=(0, None))(stimuli)
+        except ValueError:
+            return jax.vmap(one)(stimuli)
+        return centre, width[None]
 
     def _regions(self, cell: tuple[Values, Array, Array]) -> roots.Positive:
         setup, (arguments, low, high) = self.setup, cell

@@ -21,6 +21,7 @@ MOST_PROBES = 64
 _CHUNK = 16
 _BINS = (96, 176, 352, 1024, 3072)
 _FINENESS = (1.0, 1.6, 2.5, 3.0, 3.0)
+_SHARP_LADDER, _SUBNODES = 3, 5
 _NO_INFORMATION = 1e-30
 
 
@@ -105,17 +106,25 @@ class GammaTable:
         cls, setup: Setup, reference: Values, probes: np.ndarray, scale: float
     ) -> "GammaTable":
         """`scale` is the size of a typical decision variable: 1 for a log likelihood ratio."""
-        fineness = _FINENESS[setup.level]
-        edges = scale * ladder(fineness)
-        y = np.linspace(*_LOG_RANGE, 2001)
-        nodes = np.interp(np.arange(_node_count(fineness)), _position(y, fineness, np), y)
+        fineness, sharp = _FINENESS[setup.level], setup.pooling in (None, "max")
+        edges = scale * ladder(fineness * (_SHARP_LADDER if sharp and setup.level < 2 else 1))
+        # At one threshold, a row has a cusp where the variable's peak passes it. Sampling the cusp
+        # would alias, so each row is then a weighted mean of several.
+        count, each = _node_count(fineness), _SUBNODES if sharp else 1
+        y, position = np.linspace(*_LOG_RANGE, 2001), np.arange((count - 1) * each + 1) / each
+        nodes = np.interp(position, _position(y, fineness, np), y)
         # Fixed shapes let every level share one compiled function.
         padded, rows = np.resize(probes, MOST_PROBES), []
         for chunk in np.resize(nodes, (-(-len(nodes) // _CHUNK), _CHUNK)):
-            found, unit = jax.device_get(_tabulate(setup.at(1), reference, padded, chunk))
-            rows += [Histogram(*row).below(edges[1:-1], xp=np) for row in zip(*found, strict=True)]
-        below = np.array(rows)[: len(nodes), : len(probes)]
-        return cls(setup, edges, np.diff(below, prepend=0.0, append=1.0), unit)  # type: ignore[arg-type]
+            (ends, mass), unit = jax.device_get(_tabulate(setup.at(1), reference, padded, chunk))
+            found = map(Histogram, ends, mass[:, : len(probes)])
+            rows += [row.below(edges[1:-1], xp=np) for row in found]
+        # The cardinal function of cubic interpolation, which keeps every cubic as it is.
+        gap = np.abs(position - np.arange(count)[:, None])
+        kernel = (gap - 1) * (gap - 2) * np.where(gap < 1, (gap + 1) / 2, (3 - gap) / 6) * (gap < 2)
+        below = np.tensordot(kernel / kernel.sum(1, keepdims=True), rows[: len(nodes)], 1)
+        mass = np.diff(below, prepend=0.0, append=1.0).astype(float if setup.level > 1 else "f4")
+        return cls(setup, edges, mass, unit)  # type: ignore[arg-type]
 
     def histogram(self, arguments: Arguments) -> Histogram:
         shape, mean = _gamma(self.setup, arguments)
@@ -133,9 +142,8 @@ class GammaTable:
         weight = jnp.zeros(len(self.mass)).at[where].add(weights * chance[:, None])
         # Whatever lies below the table carries no information, like its first row.
         weight = weight.at[0].add(1 - chance.sum())
-        return Histogram(
-            self.edges + offset(self.setup, arguments), jnp.tensordot(weight, self.mass, 1)
-        )
+        mass = jnp.tensordot(weight.astype(self.mass.dtype), self.mass, 1)
+        return Histogram(self.edges + offset(self.setup, arguments), mass.astype(float))
 
 
 _LOG_RANGE = (-24.0, 12.0)

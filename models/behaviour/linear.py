@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import Design, Levels, distinct_rows
+from ..design import Design, Levels, blocks, distinct_rows
 from ..noises import normal_cdf
 from ..program import Arguments
 from ..world import Values
-from .route import Group, Mixture, Route, Setup, between, join, pytree, static
+from .route import Group, Mixture, Route, Setup, between, example, join, pytree, static
 
 
 @pytree
@@ -22,30 +22,37 @@ class Linear(Route):
 
     setup: Setup = static()
     groups: list[tuple[Group, Group]]
-    """For each set size, its trials, and one trial for each distinct set of arguments."""
+    """For each set size, its trials in blocks, and one trial for each distinct set of arguments."""
+    place: np.ndarray
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        def cells(trials: Design) -> tuple[np.ndarray, np.ndarray]:
-            return distinct_rows(
-                [
-                    trials.set_size,
-                    *(i * trials.shown if i.ndim > 1 else i for i in trials.index.values()),
-                ]
+        groups, places, start = [], [], 0
+        for group in Group.split(design):
+            first, cell = distinct_rows(list(group.index.values()))
+            rows, place = blocks(cell)
+            trials, cells = (
+                Group(group.set_size, _rows_of(group.stimuli, r), _rows_of(group.index, i), e)
+                for r, i, e in ((rows, rows[:, 0], cell[rows[:, 0]]), (first, first, ()))
             )
+            groups.append((trials, cells))
+            places.append(start + place)
+            start += rows.size
+        latents = setup.mind.marginal.latents(example(design), dict.fromkeys(setup.world.seen))
+        if all(method != "quadrature" for _, method in latents):
+            setup = setup.at(0)  # exact already, so every level shares compiled code
+        return cls(setup, groups, np.concatenate(places))
 
-        groups = Group.split(design, lambda trials: cells(trials)[1])
-        return cls(
-            setup, list(zip(groups, Group.split(design.take(cells(design)[0])), strict=True))
-        )
+    def rows(self, trials: np.ndarray) -> np.ndarray:
+        return self.place[trials]
 
     def __call__(self, levels: Levels) -> Any:
-        return join(
-            [
-                trials.map(partial(self._trial, cells.map(self._line, levels)), levels)
-                for trials, cells in self.groups
-            ]
-        )
+        parts = []
+        for trials, cells in self.groups:
+            trial = partial(self._trial, cells.map(self._line, levels))
+            found = trials.map(partial(_each_slot, trial), levels)
+            parts.append(jax.tree.map(lambda a: a.reshape(-1, a.shape[-1]), found))
+        return join(parts)
 
     def _line(self, arguments: Arguments, stimuli: Values, _: Any) -> tuple[Array, Array, Array]:
         """A measurement, the variable there, and its slope along each measurement."""
@@ -67,3 +74,11 @@ class Linear(Route):
             return Mixture(jnp.ones(1), mean, sd)
         sd = jnp.sqrt(variance + arguments.get("decision_noise", 0.0) ** 2)
         return between(normal_cdf((setup.mind.thresholds(arguments) - mean) / sd))
+
+
+def _rows_of(arrays: Values, rows: np.ndarray) -> Values:
+    return {name: values[rows] for name, values in arrays.items()}
+
+
+def _each_slot(trial: Any, arguments: Arguments, stimuli: Values, cell: Array) -> Any:
+    return jax.vmap(lambda own: trial(arguments, own, cell))(stimuli)

@@ -1,6 +1,7 @@
 """The distribution of each trial's response, lapses included: the result of Step 3."""
 
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -90,27 +91,55 @@ class Behaviour:
     route: Route
     columns: Levels
     kind: np.ndarray
-    """[trial]: which of the route's distinct trials each one is."""
+    """[trial]: its row in the route's result, which equal trials share."""
     lapse: np.ndarray
-    """[kind]: the index of its lapse rate."""
+    """[trial]: the index of its lapse rate."""
     set_size: np.ndarray | None
-    """[kind]: the number of possible responses, when the response is an item."""
+    """[trial]: the number of possible responses, when the response is an item."""
     span: tuple[float, float]
     step: float = static()
-    responses: int = static()
-    """The most that a trial can have, if they are discrete."""
+    outcomes: int = static()
+    """At least the number of kinds times that of discrete responses."""
+
+    def take(self, trials: np.ndarray) -> "Behaviour":
+        set_size = None if self.set_size is None else self.set_size[trials]
+        return replace(self, kind=self.kind[trials], lapse=self.lapse[trials], set_size=set_size)
+
+    def _run(self, parameters: Levels) -> tuple[Any, Array]:
+        """The route's result, and each trial's lapse rate."""
+        levels = {name: jnp.asarray(v) for name, v in {**self.columns, **parameters}.items()}
+        lapse = levels["lapse"]
+        lapse = lapse[self.lapse] if len(lapse) > 1 else jnp.broadcast_to(lapse, self.lapse.shape)
+        return self.route(levels), lapse
 
     def __call__(self, parameters: Levels) -> Choices | Reproductions:
-        levels = {name: jnp.asarray(v) for name, v in {**self.columns, **parameters}.items()}
-        result, lapse = self.route(levels), levels["lapse"][self.lapse]
+        return self._responses(*self._run(parameters))
+
+    def _responses(self, result: Any, lapse: Array) -> Choices | Reproductions:
         if isinstance(result, Mixture):
-            mixture = Mixture(*(a[self.kind] for a in result))
-            return Reproductions(mixture, lapse[self.kind], self.span, self.step)
+            return Reproductions(
+                Mixture(*(a[self.kind] for a in result)), lapse, self.span, self.step
+            )
         count = result.shape[1] if self.set_size is None else self.set_size[:, None]
         possible = jnp.arange(result.shape[1]) < count
-        # Rounding can leave a probability just below 0; lift it smoothly, for a clip has no slope.
-        floor = self.route.floor
-        lifted = (jnp.sqrt(result**2 + 4 * floor**2) + jnp.abs(result)) / 2
-        lifted = possible * jnp.where(result > 0, lifted, floor**2 / lifted)
+        lifted = possible * self._lifted(result[self.kind])
         attended = lifted / lifted.sum(1, keepdims=True)
-        return Choices((attended + lapse[:, None] * (possible / count - attended))[self.kind])
+        return Choices(attended + lapse[:, None] * (possible / count - attended))
+
+    def log_prob(self, parameters: Levels, response: Array) -> Array:
+        """Of these responses alone, [trial], which spares working out the others."""
+        result, lapse = self._run(parameters)
+        if isinstance(result, Mixture):
+            return self._responses(result, lapse).log_prob(response)
+        columns = jnp.concatenate(list(result.T))
+        attended = self._lifted(
+            columns.at[response * len(result) + self.kind].get(mode="promise_in_bounds")
+        )
+        count = result.shape[1] if self.set_size is None else self.set_size
+        return jnp.log(attended + lapse * (1 / count - attended))
+
+    def _lifted(self, probability: Array) -> Array:
+        """Rounding can leave a probability below 0. Lift it smoothly, for a clip has no slope."""
+        floor = self.route.floor
+        lifted = (jnp.sqrt(probability**2 + 4 * floor**2) + jnp.abs(probability)) / 2
+        return jnp.where(probability > 0, lifted, floor**2 / lifted)

@@ -1,6 +1,7 @@
 """What the routes of Step 3 share."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
@@ -102,6 +103,10 @@ class Route:
     def __call__(self, levels: Levels) -> Any:
         raise NotImplementedError
 
+    def rows(self, trials: np.ndarray) -> np.ndarray:
+        """Where these trials of the design are in the result."""
+        return trials
+
     @property
     def costly(self) -> bool:
         """Whether a gradient takes too long to sample with."""
@@ -181,4 +186,6 @@ def join(parts: list[Any]) -> Any:
 
 def between(below: Array) -> Array:
     """Response probabilities [..., criterion + 1] from P(variable ≤ each criterion)."""
-    return jnp.diff(below, axis=-1, prepend=0.0, append=1.0)
+    # XLA does not vectorize a concatenation, nor anything that it fuses into one.
+    edges = [0.0, *jax.lax.optimization_barrier(jnp.moveaxis(below, -1, 0)), 1.0]
+    return jnp.stack([high - low for low, high in itertools.pairwise(edges)], axis=-1)

@@ -8,7 +8,7 @@ import pytest
 import xarray as xr
 
 from observerzoo import data, models
-from observerzoo.scripts import cli
+from observerzoo.scripts import arguments, cli, listing
 
 DISCRIMINATION = str(data.example("discrimination").path)
 
@@ -99,6 +99,47 @@ def test_models_lists_the_whole_zoo(run):
     assert "Beta(1, 10)" in out and "before_1" in out and "precision=equal" in out
 
 
+def test_the_stored_listing_is_current():
+    assert "\n\n".join(arguments.zoo().values()) == listing.zoo() + "\n"
+
+
+def test_saved_fits_are_reported_and_compared(run, tmp_path):
+    for name, value in (("even", 0.5), ("biased", 0.6)):
+        options = ["--set", "stimuli=-3,3", "--set", f"prior={value}", "--no-report"]
+        assert run("fit", "discrimination", DISCRIMINATION, "--out", name, *options)[0] == 0
+    status, out, _ = run("compare", "even", "biased", "--out", "both", "--no-report")
+    assert status == 0 and list(pd.read_csv("both/tables/comparison.csv").model) == [
+        "biased",
+        "even",
+    ]
+    assert run("compare", "even", "biased", "--out", "even")[0] == 2
+    assert run("report", "even")[0] == 0 and (tmp_path / "even/report.html").exists()
+
+
+def test_recover_needs_no_responses(run, tmp_path):
+    (tmp_path / "design.csv").write_text("stimulus\n" + "-2\n-1\n1\n2\n" * 50)
+    options = ["--datasets", 3, "--workers", 1, "--out", "out"]
+    status, out, _ = run("recover", "discrimination", "design.csv", *options)
+    assert status == 0 and "coverage_95" in out
+    assert "simulated data alone" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[data]\nfiles = 'a.csv'", "needs 'models'"),
+        ("[data]\nfile = 'a.csv'\n[models.discrimination]", "'file' is not a key of [data]"),
+        ("[data]\nfiles = 3\n[models.discrimination]", "must be text in quotes or a list"),
+        ("[data]\nfiles = 'a.csv'\n[models.mine]", "no model 'mine'"),
+        ("[data", "study.toml: "),
+    ],
+)
+def test_mistakes_in_a_study_file_are_named(run, tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    status, _, err = run("study", "study.toml")
+    assert status == 2 and message in err
+
+
 def test_graph_writes_a_figure(run, tmp_path):
     for name in ("seven-nodes", "discounting"):
         assert run("graph", name, "--out", f"{name}.svg")[0] == 0
@@ -106,7 +147,7 @@ def test_graph_writes_a_figure(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("typed", "message"),
     [
         (["predict", "visual-serch", DISCRIMINATION], "Did you mean 'visual-search'"),
         (["predict", "discrimination", DISCRIMINATION, "--set", "sigma"], "NAME=VALUE"),
@@ -125,7 +166,7 @@ def test_graph_writes_a_figure(run, tmp_path):
         (["query", "common-effect", "A", "--given", "C=2"], "cannot be 2"),
     ],
 )
-def test_mistakes_exit_with_2_and_a_remedy(run, tmp_path, arguments, message):
+def test_mistakes_exit_with_2_and_a_remedy(run, tmp_path, typed, message):
     (tmp_path / "bad.csv").write_text("stimulus\n1\nx\n")
-    status, out, err = run(*arguments)
+    status, out, err = run(*typed)
     assert (status, out) == (2, "") and message in err and not (tmp_path / "out").exists()
