@@ -32,7 +32,7 @@ def read_trials(
     Parameters
     ----------
     path
-        A file; several, as a list, a folder or a pattern like "data/*.csv"; or a DataFrame to tidy.
+        A file; several, as a list, a folder or a pattern like `data/*.csv`; or a DataFrame to tidy.
         Among several, a file with no subject column is one subject, named after the file.
     line_numbers
         Index each trial by its line in the file, which messages then name.
@@ -143,7 +143,20 @@ def _tidy(
     for name, column in found.items():
         text = name in ("subject", *_SUBJECT_COLUMNS)
         found[name] = cells.labels(column) if text else cells.parse(name, column, separator)
-    return pd.DataFrame(found), unmatched
+    return _without_totals(pd.DataFrame(found)), unmatched
+
+
+def _without_totals(trials: pd.DataFrame) -> pd.DataFrame:
+    """Refuse a spreadsheet's last row of sums or means, which would pass for an odd trial."""
+    numbers = trials.select_dtypes("number")
+    last, above = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
+    varied = [name for name in last.index if above[name].nunique() > 1]
+    if len(above) >= 10 and len(varied) >= 2 and last[varied].ne(0).all():
+        for summary in (above[varied].sum(), above[varied].mean()):
+            if np.allclose(last[varied], summary, rtol=1e-6, atol=0):
+                place = f"{trials.index.name or 'row'} {trials.index[-1]}"
+                raise ValueError(f"{place} holds the sums or means of the rows above. Delete it.")
+    return trials
 
 
 def _with_subject(table: pd.DataFrame, subject: str | None) -> pd.DataFrame:

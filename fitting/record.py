@@ -76,7 +76,6 @@ class Notes:
     ml_estimates: dict[str, float] | None = None
     ess_goal: int = 400
     jumps: bool = False
-    thinning: int = 1
 
     @classmethod
     def of(cls, job: Job, solver: Solver, posterior: Posterior) -> "Notes":
@@ -112,7 +111,6 @@ class Notes:
             else None,
             ess_goal=solver.goal.ess,
             jumps=posterior.chains.jumping,
-            thinning=posterior.chains.thinning,
         )
 
     @classmethod

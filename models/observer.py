@@ -242,7 +242,7 @@ class Observer:
         return query(self, "d", seen, arguments)
 
     def confidence(self, seen: Any, **arguments: Any) -> np.ndarray:
-        """Step 2: |d|, [...]."""
+        """Step 2: `|d|`, [...]."""
         return np.abs(self.d(seen, **arguments))
 
     @in_double

@@ -52,7 +52,7 @@ def main(task: str = "", *arguments: str) -> None:
     elif task == "lint":
         lint()
     elif task == "docs":
-        run("mkdocs", "build", "--strict", *arguments)
+        run("sphinx-build", "--quiet", "--fail-on-warning", "docs", "build/site", *arguments)
     else:
         selection = "slow" if task == "slow" else "not slow"
         run(

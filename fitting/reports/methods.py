@@ -87,15 +87,13 @@ def _likelihood(fits: list[Fit]) -> str:
 
 def _sampling(fits: list[Fit]) -> str:
     statistics = [fit.idata["sample_stats"]["diverging"] for fit in fits]
-    thinned = sum(fit.notes.thinning > 1 for fit in fits)
     jumps = sum(fit.notes.jumps for fit in fits)
     return (
         f"Posteriors were sampled by NUTS in {_range(s.shape[0] for s in statistics)} chains of"
         f" {_range(s.shape[1] for s in statistics)} draws, after a search for modes and"
         f" {_range(fit.notes.warm_up_draws for fit in fits)} warm-up draws"
         f" (seed {_either(fit.notes.seed for fit in fits)})"
-        f"{f', with independence jumps between transitions in {jumps} fits' * bool(jumps)}"
-        f"{f', thinned in {thinned}' * bool(thinned)}."
+        f"{f', with independence jumps between transitions in {jumps} fits' * bool(jumps)}."
         f" {sum(fit.converged for fit in fits)} of {len(fits)} fits reached R-hat ≤ 1.01 and bulk"
         " and tail effective sample sizes ≥ 400 without divergences, and passed those checks."
     )

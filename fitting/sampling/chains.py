@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .jumps import Mixture, Population
+from .jumps import Population
 from .modes import Landscape, Mode
+from .ridge import Ridge
 from .target import Move, Point, Stride, in_parallel
 from .warp import Warp
 
@@ -15,6 +16,7 @@ _WINDOWS = (10, 30)
 _SETTLING = 20
 _MOST_JUMPING_UNKNOWNS = 30
 _LEAST_STEP = 0.04
+_FEW_UNKNOWNS, _GAUSSIAN_STEP = 6, 0.5
 _PROPOSALS, _EASY_PROPOSALS = 12, 4
 
 
@@ -32,7 +34,6 @@ class Chains:
         self._landscape, self._rng = landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
-        self.thinning = 1
         self._use(Warp.matching(landscape.profiles))
         modes = [self._warped(mode) for mode in landscape.modes]
         self._chains = [
@@ -42,8 +43,13 @@ class Chains:
         self.forget()
         # The warp has scaled each unknown to 1 already; the mode adds their correlations.
         self._root = modes[0].root / np.linalg.norm(modes[0].root, axis=1, keepdims=True)
-        if (self.modes > 1 or landscape.plateau) and self.can_jump:
+        self._ridge = self._trace(always=False) if self.can_jump else None
+        if (self.modes > 1 or landscape.plateau or self._ridge) and self.can_jump:
             self.learn_jumps()
+
+    def _trace(self, always: bool) -> Ridge | None:
+        landscape = self._landscape
+        return Ridge.through(landscape.target, landscape.modes[0], landscape.unit, always)
 
     def _use(self, warp: Warp) -> None:
         self._warp, self._target = warp, self._landscape.target.through(warp=warp)
@@ -73,19 +79,26 @@ class Chains:
         return self.can_jump and not self.jumping and self.step < _LEAST_STEP
 
     @property
+    def bent(self) -> bool:
+        """Whether few unknowns need steps that a Gaussian of so few would not."""
+        return self._target.size <= _FEW_UNKNOWNS and self.step < _GAUSSIAN_STEP
+
+    @property
     def jumping(self) -> bool:
         return self._population is not None
 
     def learn_jumps(self) -> None:
         """Start, or improve, jumps between NUTS transitions. The draws so far are forgotten."""
         if self._population is None:
-            self._population = Population(self._landscape, self._rng)
+            alone = self.modes == 1 and not self._landscape.plateau
+            ridge = self._ridge or (self._trace(always=True) if alone else None)
+            self._population = Population(self._landscape, ridge, self._rng)
         self._population.explore()
-        self._mixture: Mixture = self._population.mixture
+        self._proposal = self._population.proposal
         self._proposals, self._doublings = (
             (_EASY_PROPOSALS, 2) if self._population.easy else (_PROPOSALS, 3)
         )
-        self._root = self._mixture.root[self._mixture.weight.argmax()]
+        self._root = self._proposal.mixture.root[self._proposal.mixture.weight.argmax()]
         self.warm_up_draws += self.length
         self.forget()
         self._use(Warp.identity(self._target.size))
@@ -135,45 +148,24 @@ class Chains:
         """Add `count` draws to every chain."""
 
         def run(chain: _Chain) -> None:
-            steps, start = count * self.thinning, len(chain.points)
-            for offer in self._offers(chain.rng, steps) if self.jumping else [None] * steps:
+            for offer in self._offers(chain.rng, count) if self.jumping else [None] * count:
                 if offer is not None:
                     self._jump(chain, *offer)
                 self._advance(chain)
-            self._thin(chain, start, self.thinning)
 
         self._each(run)
 
-    def thin(self, factor: int) -> None:
-        """Keep one draw in `factor`, of those so far and of those to come."""
-        self.thinning *= factor
-        for chain in self._chains:
-            self._thin(chain, 0, factor)
-        self._draws = self._draws[:, :0]
-
-    @staticmethod
-    def _thin(chain: _Chain, start: int, factor: int) -> None:
-        kept = range(start + factor - 1, len(chain.points), factor)
-        chain.points[start:] = [chain.points[i] for i in kept]
-        # A divergence counts, whether or not its draw is kept.
-        chain.moves[start:] = [
-            chain.moves[i]._replace(
-                diverging=any(m.diverging for m in chain.moves[i + 1 - factor : i + 1])
-            )
-            for i in kept
-        ]
-
     def _offers(self, rng: np.random.Generator, count: int) -> Any:
         """For each draw, some independent proposals with their log importance weights."""
-        y = self._mixture.draw(rng, count * self._proposals)
-        log_weight = -self._target.potentials(y, parallel=False) - self._mixture.log_density(y)
+        y = self._proposal.draw(rng, count * self._proposals)
+        log_weight = -self._target.potentials(y, parallel=False) - self._proposal.log_density(y)
         return zip(
             y.reshape(count, self._proposals, -1), log_weight.reshape(count, -1), strict=True
         )
 
     def _jump(self, chain: _Chain, y: np.ndarray, log_weight: np.ndarray) -> None:
         """Resample among the proposals and the current point, which keeps the posterior."""
-        own = -chain.point.potential - self._mixture.log_density(chain.point.y[None])
+        own = -chain.point.potential - self._proposal.log_density(chain.point.y[None])
         chosen = np.argmax(np.append(log_weight, own) + chain.rng.gumbel(size=len(y) + 1))
         if chosen < len(y):
             chain.point = self._target.at(y[chosen])

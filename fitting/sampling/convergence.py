@@ -15,7 +15,6 @@ _JUMPING_ACCEPTANCE = 0.75
 _DIVERGED, _CRAWL = "diverged", "mix slowly"
 _LEAST_YIELD = 0.06
 """Effective draws per draw."""
-_THINNABLE, _MOST_THINNING = 0.1, 4
 _FIRST_DRAWS = 800
 _STRIDE = 50
 
@@ -84,7 +83,7 @@ def sample(
         ) is None:
             return
         progress.tell(f"The chains {trouble}: tuning them again")
-        small = trouble == _DIVERGED and (attempt == 1 or chains.jumping)
+        small = trouble == _DIVERGED and (attempt == 1 and not chains.bent or chains.jumping)
         if small or not chains.can_jump:
             chains.retune(_ACCEPTANCE[attempt], effort=2)
         else:
@@ -113,16 +112,8 @@ def _attempt(
             if chains.diverged and not last:
                 return _DIVERGED
         diagnostics = Diagnostics.of(reported(chains.draws))
-        if diagnostics.reach(goal):
+        if diagnostics.reach(goal) or length == goal.max_draws:
             return None
-        if length == goal.max_draws:
-            # Chains that mix, but slowly, need more steps rather than more stored draws.
-            slow = goal.ess / 8 < diagnostics.least_ess < _THINNABLE * chains.count * length
-            if not slow or chains.thinning >= _MOST_THINNING:
-                return None
-            chains.thin(2)
-            length = int(1.3 * chains.length)
-            continue
         if curable and diagnostics.least_ess < _LEAST_YIELD * chains.count * length:
             return _CRAWL
         growth = np.clip(np.nan_to_num(1.05 * goal.ess / diagnostics.least_ess), 1.15, 2)

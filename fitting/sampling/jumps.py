@@ -10,12 +10,25 @@ import numpy as np
 from scipy import special
 
 from .modes import Landscape
+from .ridge import Ridge
 
 _POPULATION = 640, 1536
 _LEAST_ROUNDS, _MOST_ROUNDS = 10, 40
 _EASY, _EASY_ROUNDS = 0.45, 3
+_USABLE, _GOOD = 0.04, 0.35
+"""Effective points per point, when the first proposal is weighted by importance."""
+_ON_THE_RIDGE = 0.6
 _COMPONENTS = 14
 _FREEDOM = 8.0
+
+
+def _standard(rng: np.random.Generator, count: int, size: int) -> np.ndarray:
+    return rng.normal(size=(count, size)) / np.sqrt(rng.chisquare(_FREEDOM, (count, 1)) / _FREEDOM)
+
+
+def _falloff(z: np.ndarray) -> np.ndarray:
+    """Minus the log density of `_standard`, up to a constant."""
+    return (_FREEDOM + z.shape[-1]) / 2 * np.log1p(np.einsum("...u,...u->...", z, z) / _FREEDOM)
 
 
 class Mixture(NamedTuple):
@@ -30,15 +43,13 @@ class Mixture(NamedTuple):
 
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         which = rng.choice(len(self.weight), count, p=self.weight / self.weight.sum())
-        z = rng.normal(size=(count, self.centre.shape[1], 1))
-        z /= np.sqrt(rng.chisquare(_FREEDOM, (count, 1, 1)) / _FREEDOM)
+        z = _standard(rng, count, self.centre.shape[1])[..., None]
         return self.centre[which] + (self.root[which] @ z)[..., 0]
 
     def _log_parts(self, y: np.ndarray) -> np.ndarray:
         """[component, point], up to a constant."""
         z = (y - self.centre[:, None]) @ np.linalg.inv(self.root).mT
-        falloff = (_FREEDOM + y.shape[1]) / 2 * np.log1p(np.einsum("cpu,cpu->cp", z, z) / _FREEDOM)
-        return (np.log(self.weight) - np.linalg.slogdet(self.root)[1])[:, None] - falloff
+        return (np.log(self.weight) - np.linalg.slogdet(self.root)[1])[:, None] - _falloff(z)
 
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return special.logsumexp(self._log_parts(y), axis=0)
@@ -78,38 +89,67 @@ class Mixture(NamedTuple):
         )
 
 
+class Proposal(NamedTuple):
+    """A mixture, and the same t distribution bent along a ridge if there is one."""
+
+    mixture: Mixture
+    ridge: Ridge | None
+
+    def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        y = self.mixture.draw(rng, count)
+        if self.ridge and (along := rng.random(count) < _ON_THE_RIDGE).any():
+            y[along] = self.ridge(_standard(rng, along.sum(), y.shape[1]))
+        return y
+
+    def log_density(self, y: np.ndarray) -> np.ndarray:
+        if self.ridge is None:
+            return self.mixture.log_density(y)
+        z, log_slope = self.ridge.inverse(y)
+        bent = np.log(_ON_THE_RIDGE) + log_slope - _falloff(z)
+        return np.logaddexp(bent, np.log1p(-_ON_THE_RIDGE) + self.mixture.log_density(y))
+
+
 class Population:
-    def __init__(self, landscape: Landscape, rng: np.random.Generator) -> None:
+    def __init__(self, landscape: Landscape, ridge: Ridge | None, rng: np.random.Generator) -> None:
         target, modes, unit = landscape.target, landscape.modes, landscape.unit
         self._target, self._unit, self._rng = target, unit, rng
         centres, roots = np.array([m.y for m in modes]), np.array([m.root for m in modes])
         self._at_modes = self._fitted = Mixture(np.ones(len(modes)) / len(modes), centres, roots)
-        self.y = self._fitted.draw(rng, np.clip(160 * len(unit), *_POPULATION))
+        self._ridge = ridge
+        first = Proposal(self._fitted, self._ridge)
+        self.y = first.draw(rng, np.clip(160 * len(unit), *_POPULATION))
         self._potential = target.potentials(self.y)
-        self._smooth, self.easy = len(modes) > 1 and not landscape.plateau, False
+        self.easy = False
         """Whether most proposals are accepted, so that a few of them suffice."""
-        if self._smooth:
+        self._efficiency = 0.0
+        if (len(modes) > 1 or ridge) and not landscape.plateau:
             # Give each mode its weight at once.
-            weight = special.softmax(-self._potential - self._fitted.log_density(self.y))
-            if 1 / np.sum(weight**2) > len(weight) / 25:
+            weight = special.softmax(-self._potential - first.log_density(self.y))
+            self._efficiency = 1 / np.sum(weight**2) / len(weight)
+            if self._efficiency > _USABLE:
                 chosen = rng.choice(len(weight), len(weight), p=weight)
                 self.y, self._potential = self.y[chosen], self._potential[chosen]
+            else:
+                self._ridge = None
 
     @property
-    def mixture(self) -> Mixture:
+    def proposal(self) -> Proposal:
         """The fit, with a wider copy and the modes themselves as insurance."""
         wider = self._fitted._replace(root=2 * self._fitted.root)
-        return self._fitted.joined(wider, 0.08).joined(self._at_modes, 0.04)
+        return Proposal(self._fitted.joined(wider, 0.08).joined(self._at_modes, 0.04), self._ridge)
 
     def explore(self) -> None:
         """Move the points until their mean potential has settled."""
         means: list[float] = []
         rng, (count, size) = self._rng, self.y.shape
         # A second call means that the first was too hasty.
-        hasty, self._smooth, accepted = self._smooth, False, 0.0
+        efficiency, self._efficiency, accepted = self._efficiency, 0.0, 0.0
+        self.easy = efficiency > _GOOD
+        if self.easy:
+            return
         for done in range(_MOST_ROUNDS):
             means.append(np.minimum(self._potential, np.median(self._potential) + 50).mean())
-            self.easy = hasty and accepted > _EASY
+            self.easy = efficiency > 0 and accepted > _EASY
             if (
                 done >= (_EASY_ROUNDS if self.easy else _LEAST_ROUNDS)
                 and abs(means[-4] - means[-1]) < 0.3
@@ -121,10 +161,10 @@ class Population:
                 step = self._unit[axis] * rng.normal(size=count) * 30 ** -rng.random(count)
                 self._try(self.y + np.eye(size)[axis] * step[:, None], 0.0)
             self._fitted = self._fitted.refitted(self.y, rng)
-            mixture = self.mixture
+            proposal = self.proposal
             for _ in range(2):
-                y = mixture.draw(rng, count)
-                accepted = self._try(y, mixture.log_density(self.y) - mixture.log_density(y))
+                y = proposal.draw(rng, count)
+                accepted = self._try(y, proposal.log_density(self.y) - proposal.log_density(y))
 
     def _try(self, y: np.ndarray, log_hastings: np.ndarray | float) -> float:
         potential = self._target.potentials(y)

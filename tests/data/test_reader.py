@@ -73,6 +73,7 @@ def test_a_comma_that_may_mark_thousands_is_not_guessed(tmp_path):
         ("response,Response\n1,0\n", "utf-8", "2 columns are named 'response'"),
         ("stimulus,response\n1,5,0\n", "utf-8", "line 2 has 3 values"),
         ('response,note\n1,"oops\n0,fine\n', "utf-8", "line 2 opens a quote"),
+        ("stimulus,response\n" + "1,2.5\n2,3\n" * 6 + "18,33\n", "utf-8", "line 14 holds the sums"),
         (CLEAN, "utf-16", "Save it as 'CSV UTF-8'"),
     ],
 )

@@ -82,6 +82,22 @@ def test_two_distant_modes_get_their_true_weights():
     )
 
 
+def test_a_thin_curved_ridge_gets_its_true_length():
+    """The data fix only a + b², so along the ridge b has its prior times that of a = c − b²."""
+    model = models.Discrimination(
+        rule=lambda measurement, a, b: measurement - a - b**2,
+        priors={"a": dist.Normal(0, 1), "b": dist.Normal(0.5, 1)},
+    )
+    design = pd.DataFrame({"stimulus": np.linspace(-0.6, 0.6, 2000)})
+    trials = model.simulate(design, sigma=0.05, a=0.0, b=0.0)
+    fit = fitting.fit(model, trials, fixed={"sigma": 0.05, "lapse": 0.0}, progress=False)
+    grid, posterior = np.linspace(-3, 3, 601), fit.idata["posterior"]
+    total = (posterior["a"] + posterior["b"] ** 2).mean().item()
+    assert fit.converged and fit.notes.jumps and abs(total) < 0.02
+    log_posterior = stats.norm.logpdf(grid, 0.5) + stats.norm.logpdf(total - grid**2)
+    assert_equals_grid(posterior["b"].to_numpy(), grid, log_posterior)
+
+
 def test_a_rule_with_many_crossings_is_not_fitted_as_if_it_had_few():
     def rule(measurement, pitch):
         return jnp.cos(measurement * pitch)
@@ -249,6 +265,11 @@ def test_subjects_are_fitted_one_by_one_and_missed_trials_are_counted(fit, trial
         ),
         (lambda t: t.assign(participant=t.level), {}, "Rename it to 'subject'"),
         (lambda t: t.assign(stimulus=t.stimulus + 90), {}, "Set stimuli"),
+        (
+            lambda t: t.assign(level=np.where(t.index == 3, "Low", "low")),
+            {"formulas": ["sigma ~ C(level)"]},
+            "conditions 'low' and 'Low'",
+        ),
         (lambda t: t[:0], {}, "0 trials"),
         (None, {"formulas": ["sigma ~ C(levle)"]}, "Did you mean 'level'"),
         (None, {"formulas": ["noise ~ 1"]}, "no parameter 'noise'"),
