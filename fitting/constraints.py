@@ -54,7 +54,9 @@ def _alone(draws: np.ndarray, prior: np.ndarray, may_vanish: bool, noise: bool) 
         return "is not constrained: its posterior is nearly as wide as its prior."
     if z.std() > _WIDE and (high or (low and not may_vanish)):
         side, when = ("below", "chance") if high else ("above", "ceiling")
-        return f"is bounded only from {side}{f', as at {when}' * noise}. The prior sets the other end."
+        return (
+            f"is bounded only from {side}{f', as at {when}' * noise}. The prior sets the other end."
+        )
     return None
 
 

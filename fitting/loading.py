@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..models import ZOO, Observer
+from ..models.behaviour.crossings import Crossings
+from ..models.behaviour.linear import Linear
 from ..models.parameters import parse
 from . import predictive, record, storage
 from .record import Notes
@@ -19,8 +21,10 @@ from .terms import natural_order
 if TYPE_CHECKING:
     import xarray as xr
 
-_SAME, _SAME_EMULATED = 1e-4, 0.04
+_EXACT, _INTEGRATED, _EMULATED = 1e-4, 0.01, 0.04
 """The RMS gap between stored and recomputed log-likelihoods of trials that one model can show."""
+_MOST_NATS = 2.0
+"""The same for their sum over 1,000 trials."""
 
 
 def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
@@ -140,7 +144,10 @@ def _verify(fit: Fit, file: Path) -> None:
         gap = predictive.log_likelihoods(fit, 3) - stored[predictive.spaced(len(stored), 3)]
     except ValueError as error:
         raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
-    if not (rms := np.sqrt(np.mean(gap**2))) <= (_SAME_EMULATED if notes.emulated else _SAME):
+    exact = notes.route in (Linear.name, Crossings.name)
+    allowed = _EMULATED if notes.emulated else _EXACT if exact else _INTEGRATED
+    rms, total = np.sqrt(np.mean(gap**2)), np.abs(gap.sum(1)).min()
+    if not (rms <= allowed and total <= _MOST_NATS * max(1, len(fit.trials) / 1000)):
         raise ValueError(
             f"This is not the model that {file} was fitted with: the trials' log-likelihoods"
             f" differ by {rms:.2g} (RMS). {remedy}"

@@ -317,10 +317,13 @@ def adler_models(folder: Path, task: str = "A") -> pd.DataFrame:
 
 
 def calibrated(name: str) -> Any:
-    """Simulation-based calibration on simulated designs, under the default priors."""
-    model = models.ZOO[name]()  # type: ignore[call-arg]
-    design: Any = pd.DataFrame({"set_size": [2, 4, 8] * 200}) if name == "visual-search" else 600
-    return fitting.recover(model, model.simulate(design, sigma=3.0), 200)
+    """Simulation-based calibration on simulated designs of 600 trials."""
+    model, search = models.ZOO[name](), name == "visual-search"  # type: ignore[call-arg]
+    design: Any = pd.DataFrame({"set_size": [2, 4, 8] * 200}) if search else 600
+    # Search is slow to fit at chance performance, which much of the default prior gives.
+    priors = {"sigma": dist.LogNormal(np.log(5), 0.5)} if search else {}
+    candidate = fitting.Candidate(model, priors=priors)
+    return fitting.recover(candidate, model.simulate(design, sigma=3.0), 200)
 
 
 def calibration(_: Path) -> pd.DataFrame:
@@ -338,4 +341,4 @@ if __name__ == "__main__":
     for study in STUDIES:
         if study.__name__ in sys.argv[2:] or not sys.argv[2:]:
             print(f"\n## {study.__name__}\n", flush=True)
-            print(study(Path(sys.argv[1])).to_string(float_format="{:.3g}".format), flush=True)
+            print(study(Path(sys.argv[1])).to_string(float_format="{:.4g}".format), flush=True)

@@ -15,6 +15,8 @@ def paragraph(study: "Study") -> str:
     sentences = [_model(name, study) for name in study.candidates]
     if fits:
         sentences += [_likelihood(fits), _sampling(fits)]
+    if study.failures:
+        sentences.append(f"A further {len(study.failures)} fit(s) failed, and were left out.")
     if study.comparison and len(study.comparison.fits) > 1:
         table = study.comparison.by_subject
         sentences.append(
@@ -62,7 +64,9 @@ def _model(name: str, study: "Study") -> str:
     for key, value in candidate.fixed.items():
         text += f", {key} fixed at {value if isinstance(value, int | float) else 'given values'}"
     if not fits:
-        return text + "."
+        stated = study.recovery.priors.get(name, {}) if study.recovery else {}
+        listed = ", ".join(f"{key} ~ {prior}" for key, prior in stated.items())
+        return f"{text}{f'; its priors were {listed}' * bool(stated)}."
     text += ", fitted " + ("to all subjects at once" if fits[0].hierarchical else "to each subject")
     priors = []
     for key, first in fits[0].notes.priors.items():

@@ -20,14 +20,14 @@ def render(template: str, **values: Any) -> str:
 
 
 def number(value: Any) -> str:
-    """Three significant digits, but never fewer than the whole number's."""
+    """Three significant digits, and at least one decimal."""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if not isinstance(value, float):
         return str(value)
     if not np.isfinite(value):
         return "" if np.isnan(value) else str(value)
-    return f"{value:.0f}" if 100 <= abs(value) < 1e9 or value == 0 else f"{value:#.3g}".rstrip(".")
+    return f"{value:.1f}" if 10 <= abs(value) < 1e9 else f"{value:#.3g}" if value else "0"
 
 
 def inline(content: bytes, kind: str) -> str:

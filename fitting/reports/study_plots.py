@@ -125,7 +125,9 @@ def ranks(table: pd.DataFrame) -> Figure:
         counts = np.arange(len(own) + 1)
         band = np.searchsorted(special.bdtr(counts, len(own), 1 / _RANK_BINS), [0.005, 0.995])
         panel.axhspan(*band, color="0.88", lw=0)
-        panel.hist(own["rank"], _RANK_BINS, range=(0, 100), color=COLOURS[0], alpha=0.75, rwidth=0.9)
+        panel.hist(
+            own["rank"], _RANK_BINS, range=(0, 100), color=COLOURS[0], alpha=0.75, rwidth=0.9
+        )
         panel.set(xlabel="rank of the truth", ylabel="data sets")
     return figure
 

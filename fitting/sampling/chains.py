@@ -76,7 +76,8 @@ class Chains:
     @property
     def crawling(self) -> bool:
         """Whether the steps have become so small that jumps would do better."""
-        return self.can_jump and not self.jumping and self.step < _LEAST_STEP
+        least = _LEAST_STEP * (5 if self.bent else 1)
+        return self.can_jump and not self.jumping and self.step < least
 
     @property
     def bent(self) -> bool:

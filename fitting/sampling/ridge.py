@@ -66,7 +66,10 @@ class Ridge:
             best = 0
         across = np.delete(steps, best, axis=0).T / 1.5
         direction, start = axes[:, best] / unit, _station(target, mode.y, across, unit)
-        back, ahead = in_parallel(lambda step: _walk(target, start, step, direction, unit), [-steps[best] / 20, steps[best] / 20])
+        back, ahead = in_parallel(
+            lambda step: _walk(target, start, step, direction, unit),
+            [-steps[best] / 20, steps[best] / 20],
+        )
         stations = [*back[::-1], start, *ahead]
         return cls(direction, unit, stations) if len(stations) >= 5 else None
 
@@ -97,7 +100,9 @@ def _tightened(
 ) -> np.ndarray:
     """The covariance's root within the span of `root`, from steps too short to feel the bend."""
     for _ in range(rounds):
-        change = [target.at(y + step).gradient - target.at(y - step).gradient for step in root.T / 50]
+        change = [
+            target.at(y + step).gradient - target.at(y - step).gradient for step in root.T / 50
+        ]
         hessian = 25 * np.array(change) @ root
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
         # No direction is taken to be much wider than the prior.

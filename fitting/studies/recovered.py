@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _ESTIMATE = ["truth", "lower_95", "lower_50", "median", "upper_50", "upper_95", "rank"]
 _KEYS = ["source", "fitted", "dataset"]
 _ORDERS = 4
+_FEW = 50
 _ALPHA = 0.01
 
 
@@ -29,11 +30,16 @@ class Recovery:
     """A row per fit: the `source` model, the `fitted` one, the data set, and how it went."""
     estimates: pd.DataFrame
     """A row per parameter of each fit of a model to its own data."""
-    models: list[str]
+    priors: dict[str, dict[str, str]]
+    """Each model's, as one would type them."""
     from_prior: bool
 
     @classmethod
-    def of(cls, records: list[dict[str, Any]], models: list[str], from_prior: bool) -> "Recovery":
+    def of(
+        cls, records: list[dict[str, Any]], priors: dict[str, dict[str, str]], from_prior: bool
+    ) -> "Recovery":
+        models = list(priors)
+
         def order(record: dict[str, Any]) -> tuple[int, ...]:
             return models.index(record["source"]), models.index(record["fitted"]), record["dataset"]
 
@@ -46,7 +52,7 @@ class Recovery:
         ]
         columns = [*_KEYS, "converged", "loo", "aic", "bic", "likelihood_rank", "failure"]
         estimates = pd.DataFrame(rows, columns=["model", "parameter", "dataset", *_ESTIMATE])
-        return cls(pd.DataFrame(records).reindex(columns=columns), estimates, models, from_prior)
+        return cls(pd.DataFrame(records).reindex(columns=columns), estimates, priors, from_prior)
 
     def parameters(self) -> pd.DataFrame:
         """Bias and error in natural units, and how often intervals hold the truth."""
@@ -86,7 +92,7 @@ class Recovery:
             raise ValueError(f"No data set has a {criterion} score from two or more models.")
         wins = scores.eq(scores.max(axis=1), axis=0)
         shares = wins.div(wins.sum(axis=1), axis=0).groupby("source").mean()
-        return shares.reindex(index=self.models, columns=self.models)
+        return shares.reindex(index=list(self.priors), columns=list(self.priors))
 
     def ranks(self) -> pd.DataFrame:
         """The truth's rank among 99 posterior draws, for each parameter and the log-likelihood."""
@@ -106,10 +112,7 @@ class Recovery:
         """
         rows = {}
         for key, own in self.ranks().groupby(["model", "parameter"], sort=False):
-            position = 2 * (own["rank"].to_numpy(float) + 0.5) / RANKS - 1
-            moments = legendre.legvander(position, _ORDERS).mean(0)[1:]
-            statistic = len(own) * np.sum((2 * np.arange(1, _ORDERS + 1) + 1) * moments**2)
-            rows[key] = {"datasets": len(own), "p_value": special.chdtrc(_ORDERS, statistic)}
+            rows[key] = {"datasets": len(own), "p_value": _p_value(own["rank"].to_numpy(float))}
         table = _indexed(rows, "model", "parameter").reindex(columns=["datasets", "p_value"])
         tests = table.groupby("model")["p_value"].transform("size")
         return table.assign(uniform=table["p_value"] > _ALPHA / tests)
@@ -158,6 +161,19 @@ class Recovery:
         return "\n\n".join(
             [t.to_string(float_format="{:.3g}".format) for t in shown] + self.problems
         )
+
+
+def _p_value(ranks: np.ndarray) -> float:
+    def unevenness(ranks: np.ndarray) -> np.ndarray:
+        moments = legendre.legvander(2 * (ranks + 0.5) / RANKS - 1, _ORDERS).mean(-2)[..., 1:]
+        return ranks.shape[-1] * moments**2 @ (2 * np.arange(1, _ORDERS + 1) + 1)
+
+    p = special.chdtrc(_ORDERS, found := unevenness(ranks))
+    if len(ranks) < _FEW:
+        # The χ² tail is too thin for few data sets.
+        chance = np.random.default_rng(0).integers(RANKS, size=(10_000, len(ranks)))
+        p = max(p, np.mean(unevenness(chance) >= found))
+    return float(p)
 
 
 def _indexed(rows: dict[Any, dict[str, Any]], *names: str) -> pd.DataFrame:

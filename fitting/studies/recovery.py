@@ -94,6 +94,7 @@ def recover(
         (Path(out) / "datasets").mkdir(parents=True, exist_ok=True)
     total = len(records) + sum(len(batch) for *_, batch in tasks)
     with Progress(progress) as shown:
+        shown.milestone("Fitting simulated data", len(records), total)
         for (source, fitted, batch), found in runner.run(tasks, workers, scheduler):
             if isinstance(found, runner.Failure):
                 found = [{"dataset": number, "failure": found.reason} for number in batch]
@@ -102,7 +103,8 @@ def recover(
                 if out and "failure" not in record:
                     storage.write_text(paths[source, fitted, record["dataset"]], json.dumps(record))
             shown.milestone("Fitting simulated data", len(records), total)
-    return Recovery.of(records, list(candidates), from_prior=truth is None)
+    priors = {name: own[0].specification.priors for name, own in jobs.items()}
+    return Recovery.of(records, priors, from_prior=truth is None)
 
 
 def _check_alike(candidates: Mapping[str, Candidate], jobs: Mapping[str, list[Job]]) -> None:

@@ -63,7 +63,7 @@ class Shelf:
         tree = loading.open_tree(folder / storage.POSTERIOR)
         labels = record.trial_labels(job.trials.index)
         if np.array_equal(tree["observed_data"]["trial"], labels):
-            fit = Fit(tree.drop_nodes("trials"), job.model, job.trials)
+            fit = _light(tree, job)
             if not (folder / storage.SUMMARY).exists():
                 storage.write_table(folder / storage.SUMMARY, fit.summary().reset_index())
             return fit
@@ -77,11 +77,17 @@ class Shelf:
         return self.keep(job, moved)
 
     def keep(self, job: Job, tree: "xr.DataTree") -> Fit:
-        """Save a fit, and give it back with its draws left on the disk."""
         tree.attrs[_DIGEST] = self._digests[job]
         Fit(tree, job.model, job.trials).save(self._folders[job], report=False, overwrite=True)
-        stored = loading.open_tree(self._folders[job] / storage.POSTERIOR)
-        return Fit(stored.drop_nodes("trials"), job.model, job.trials)
+        return _light(loading.open_tree(self._folders[job] / storage.POSTERIOR), job)
+
+
+def _light(tree: "xr.DataTree", job: Job) -> Fit:
+    """A fit whose values for each trial of each draw stay on the disk."""
+    tree = tree.drop_nodes("trials")
+    for name in tree.children.keys() - {"log_likelihood", "posterior_predictive"}:
+        tree[name].load()
+    return Fit(tree, job.model, job.trials)
 
 
 def _saved(folder: Path) -> list[Path]:

@@ -288,9 +288,7 @@ def test_bad_input_names_the_cause(trials, change, options, message):
         fitting.fit(MODEL, change(trials) if change else trials, progress=False, **options)
 
 
-def test_results_are_saved_whole_with_labels_as_text_and_never_over_others(
-    fit, trials, tmp_path
-):
+def test_results_are_saved_whole_with_labels_as_text_and_never_over_others(fit, trials, tmp_path):
     names = {1: "=1+1", 2: "<script>alert(1)</script>", 4: "$a^$"}
     labelled = trials.assign(
         level=trials.level.map(names), subject="../<b>", email="private@example.org"
