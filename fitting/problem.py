@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
 from ..models.behaviour.responses import Behaviour, Choices
 from ..models.behaviour.route import pytree
-from ..models.compiling import ahead, jit
+from ..models.compiling import ahead, on_device
 from ..models.design import Levels, distinct_rows, pad, round_up
 from ..models.experiment import Experiment
 from .quantities import Quantities
@@ -43,8 +42,8 @@ class Likelihood:
 
     def padded(self) -> "Likelihood":
         """The trials in their own order, with the last repeated up to a round number."""
-        count = len(self.response)
-        return self._take(pad(np.arange(count), round_up(count, self.behaviour.route.grain)), 1.0)
+        count, grain = len(self.response), self.behaviour.route.grain
+        return self._take(pad(np.arange(count), round_up(max(count, grain), grain)), 1.0)
 
     def _take(self, rows: np.ndarray, count: np.ndarray | float) -> "Likelihood":
         return Likelihood(self.behaviour.take(rows), self.response[rows], count)
@@ -57,7 +56,6 @@ class Pointwise(NamedTuple):
     """What simulation is compared with: probabilities, or the CDF at the response."""
 
 
-@jit
 def _pointwise(likelihood: Likelihood, levels: Levels, normals: Array) -> tuple[Array, ...]:
     responses, response = likelihood.behaviour(levels), likelihood.response
     discrete = isinstance(responses, Choices)
@@ -70,9 +68,9 @@ class Evaluator:
 
     def __init__(self, problem: "Problem", likelihood: Likelihood) -> None:
         self.likelihood, padded = likelihood, likelihood.padded()
-        self._likelihood = jax.device_put(padded)
+        self._likelihood = on_device(padded)
         self._still = np.zeros((1 if problem.discrete else 2, len(padded.response)))
-        self._run = ahead(_pointwise, self._likelihood, problem.reference, self._still)
+        self._run = ahead(_pointwise, (padded,), problem.reference, self._still)
 
     def pointwise(self, levels: Levels, rng: np.random.Generator | None = None) -> Pointwise:
         normals = self._still if rng is None else rng.normal(size=self._still.shape)

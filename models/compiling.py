@@ -61,10 +61,27 @@ def cache_environment() -> dict[str, str]:
     return {name: str(value) for name, value in values.items() if value is not None}
 
 
-def ahead(jitted: Any, *example: Any) -> Callable[..., Any]:
-    """Trace now, and compile in the background. The result may be called from any thread.
+def on_device(data: Any) -> list[Any]:
+    """`data` for `ahead`. Walking its tree on each call costs more than a small gradient."""
+    return jax.tree.leaves(jax.device_put(data))
 
-    NumPyro keeps its handlers in one global stack, so only the calling thread may trace.
+
+@cache
+def _of_leaves(function: Callable[..., Any]) -> Any:
+    @wraps(function)
+    def flat(structure: Any, leaves: list[Any], *arguments: Any) -> Any:
+        return function(*jax.tree.unflatten(structure, leaves), *arguments)
+
+    del flat.__wrapped__
+    return jit(flat, static_argnums=0)
+
+
+def ahead(function: Callable[..., Any], data: tuple[Any, ...], *example: Any) -> Callable[..., Any]:
+    """Trace `function(*data, *example)` now, and compile it in the background.
+
+    The result takes `on_device(data)` and then the rest, and may be called from any thread. NumPyro
+    keeps its handlers in one global stack, so only the calling thread may trace.
     """
-    compiled = workers().submit(in_double(jitted.lower(*example).compile))
+    lowered = _of_leaves(function).lower(jax.tree.structure(data), on_device(data), *example)
+    compiled = workers().submit(in_double(lowered.compile))
     return lambda *arguments: compiled.result()(*arguments)

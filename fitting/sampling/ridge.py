@@ -38,7 +38,9 @@ class Ridge:
         self._rest = rest = np.delete(np.arange(len(unit)), self._axis)
         self._t = t = np.array([direction @ station.y for station in stations])
         self._centre = interpolate.CubicSpline(t, [station.y[rest] for station in stations])
-        roots = np.array([np.linalg.qr(station.across[rest].T, "r").T for station in stations])
+        roots = np.array(
+            [np.transpose(np.linalg.qr(station.across[rest].T, "r")) for station in stations]
+        )
         roots *= np.sign(np.einsum("sii->si", roots))[:, None]
         widths = np.einsum("sii->si", roots)
         self._log_width = interpolate.make_interp_spline(t, np.log(widths), 1)

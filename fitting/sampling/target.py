@@ -11,9 +11,9 @@ import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
 
-from ...models.compiling import ahead, in_double, jit, workers
+from ...models.compiling import ahead, in_double, on_device, workers
 from ..unknowns import Unknowns
-from .transport import Transport, both_ways
+from .transport import Transport
 from .warp import Warp
 
 MOST_DOUBLINGS = 9
@@ -68,32 +68,34 @@ class Target:
         """`likelihood` is a pytree that maps the parameters' levels to the log-likelihood."""
         self.size = size = unknowns.size
         frame = Frame(Warp.identity(size), Transport.identity(size) if unknowns.offsets else None)
-        self._frame = jax.device_put(frame)
+        self._frame, self._unknowns, self._leaves = frame, on_device(unknowns), on_device(frame)
         # Lists, because every frame of this target shares them.
-        self._model, self._potentials = jax.device_put([unknowns, likelihood]), list[Any]()
+        self._likelihood, self._potentials = on_device(likelihood), list[Any]()
         self._still = np.zeros(size), np.eye(size), np.zeros(2, np.uint32)
-        self._transition = ahead(_transition, *self._data, np.zeros(3 * size + 4), *self._still[1:])
+        self._example = unknowns, likelihood, frame
+        self._transition = ahead(
+            _transition, self._example, np.zeros(3 * size + 4), *self._still[1:]
+        )
         if unknowns.offsets:
-            self._both_ways = ahead(
-                both_ways, self._frame.transport, self._model[0], np.zeros(size)
-            )
+            self._both_ways = ahead(_both_ways, (unknowns, frame), np.zeros(size))
 
     @property
-    def _data(self) -> tuple[Any, ...]:
-        return *self._model, self._frame
+    def _data(self) -> list[Any]:
+        return self._unknowns + self._likelihood + self._leaves
 
     def replace(self, likelihood: Any) -> None:
         """Swap in a likelihood of the same shapes."""
-        self._model[1] = jax.device_put(likelihood)
+        self._likelihood[:] = on_device(likelihood)
 
     def through(self, **changes: Any) -> "Target":
         """The same posterior in another `Frame`. Potentials include the frame's slope."""
         other = copy.copy(self)
-        other._frame = self._frame._replace(**jax.device_put(changes))
+        other._frame = self._frame._replace(**changes)
+        other._leaves = on_device(other._frame)
         return other
 
     def _transported(self, x: np.ndarray, part: int) -> np.ndarray:
-        return np.asarray(self._both_ways(self._frame.transport, self._model[0], x)[part])
+        return np.asarray(self._both_ways(self._unknowns + self._leaves, x)[part])
 
     def natural(self, z: np.ndarray) -> np.ndarray:
         """The unknowns at z, [..., unknown]."""
@@ -118,11 +120,13 @@ class Target:
     def potentials(self, y: np.ndarray, parallel: bool = True) -> np.ndarray:
         """The potential alone at many points, [point, unknown]. The first call must be parallel."""
         if not self._potentials:
-            self._potentials.append(ahead(_potentials, *self._data, np.zeros((_BATCH, self.size))))
+            self._potentials.append(
+                ahead(_potentials, self._example, np.zeros((_BATCH, self.size)))
+            )
         (run,) = self._potentials
 
         def batch(points: np.ndarray) -> np.ndarray:
-            return np.asarray(run(*self._data, points))
+            return np.asarray(run(self._data, points))
 
         batches = np.resize(y, (-(-len(y) // _BATCH), _BATCH, self.size))
         found = np.concatenate(
@@ -141,7 +145,7 @@ class Target:
         self, point: Point, momentum: Any, root: Any, stride: Stride, key: Any
     ) -> tuple[Point, Move]:
         state = np.concatenate([point.y, point.gradient, momentum, [point.potential, *stride]])
-        out = np.asarray(self._transition(*self._data, state, root, key))
+        out = np.asarray(self._transition(self._data, state, root, key))
         y, gradient = out[: self.size], out[self.size : -6]
         potential, accepted, diverging, energy, steps, doublings = out[-6:].tolist()
         move = Move(accepted / steps, bool(diverging), energy, int(steps), int(doublings))
@@ -160,12 +164,17 @@ def _energy(unknowns: Unknowns, likelihood: Any, frame: Frame, w: Array) -> Arra
     return -frame.prior_weight * log_prior - likelihood(values.levels)
 
 
-@jit
+def _both_ways(unknowns: Unknowns, frame: Frame, x: Array) -> tuple[Array, Array, Array]:
+    """The y of x as a z, the z of x as a y, and the offsets' prior precision."""
+    assert frame.transport is not None
+    y, z = frame.transport(unknowns, x)[0], frame.transport.inverse(unknowns, x)
+    return y, z, unknowns(x).precision
+
+
 def _potentials(unknowns: Unknowns, likelihood: Any, frame: Frame, points: Array) -> Array:
     return jax.lax.map(partial(_energy, unknowns, likelihood, frame), points)
 
 
-@jit
 def _transition(
     unknowns: Unknowns, likelihood: Any, frame: Frame, state: Array, root: Array, key: Array
 ) -> Array:

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ...models.compiling import jit
 from ..unknowns import Unknowns
 
 
@@ -40,10 +39,6 @@ class Transport(NamedTuple):
         y = solve(root, z + solve(root, self.pull, lower=True), lower=True, trans=1)
         return y, -jnp.log(jnp.diag(root)).sum()
 
-
-@jit
-def both_ways(transport: Transport, unknowns: Unknowns, x: Array) -> tuple[Array, Array, Array]:
-    """The y of x as a z, the z of x as a y, and the offsets' prior precision."""
-    root = transport._root(unknowns, x)
-    z = x @ root - jax.scipy.linalg.solve_triangular(root, transport.pull, lower=True)
-    return transport(unknowns, x)[0], z, unknowns(x).precision
+    def inverse(self, unknowns: Unknowns, y: Array) -> Array:
+        root = self._root(unknowns, y)
+        return y @ root - jax.scipy.linalg.solve_triangular(root, self.pull, lower=True)
