@@ -20,6 +20,8 @@ class Block:
     """Some unknowns that share a prior."""
 
     prior: dist.Distribution
+    log_beta: float | None
+    """A Beta prior's normalizer, whose log gamma functions are slow to compile."""
     size: int = static()
     low: float = static()
     high: float = static()
@@ -29,7 +31,16 @@ class Block:
 
     @classmethod
     def of(cls, prior: dist.Distribution, size: int = 1, logit: bool = False) -> "Block":
-        return cls(prior, size, *bounds(prior), logit)
+        shapes = [prior.concentration1, prior.concentration0] if type(prior) is dist.Beta else []
+        log_beta = special.betaln(*map(float, shapes)) if shapes else None
+        return cls(prior, log_beta, size, *bounds(prior), logit)
+
+    def log_prob(self, value: Array) -> Array:
+        prior: Any = self.prior
+        if self.log_beta is None:
+            return prior.log_prob(value)
+        rising, falling = prior.concentration1 - 1, prior.concentration0 - 1
+        return rising * jnp.log(value) + falling * jnp.log1p(-value) - self.log_beta
 
     def constrain(self, y: Array) -> tuple[Array, Array]:
         """Values in the prior's support, and the log of their slope in y, up to a constant."""
@@ -117,7 +128,7 @@ class Unknowns:
             values, offsets, log_priors[name] = [], [], 0.0
             for block in free.blocks:
                 value, log_slope = block.constrain(y[at : (at := at + block.size)])
-                log_priors[name] += block.prior.log_prob(value).sum()
+                log_priors[name] += block.log_prob(value).sum()
                 total += log_slope.sum()
                 values.append(value)
             rest, count = jnp.concatenate([jnp.zeros(0), *values[1:]]), len(free.coefficients)

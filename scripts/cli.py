@@ -21,18 +21,20 @@ for commands in (fit_commands, study_commands, model_commands):
     app.add_typer(commands.app)
 
 
-def _keep_compiled_code() -> None:
-    """JAX reads these when it is imported. An empty JAX_COMPILATION_CACHE_DIR turns it off."""
+def _set_defaults() -> None:
+    """Libraries read these when they are imported."""
     if "jax" not in sys.modules:
         folder = platformdirs.user_cache_path("observerzoo") / "compiled"
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+        # The chains fill the cores already, and idle BLAS threads spin.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def main() -> None:
     # Tracing makes millions of objects that live on; scanning them again and again costs seconds.
     gc.set_threshold(200_000, 50, 100)
-    _keep_compiled_code()
+    _set_defaults()
     try:
         app()
     except (ValueError, OSError) as error:

@@ -319,23 +319,29 @@ def adler_models(folder: Path, task: str = "A") -> pd.DataFrame:
 def calibrated(name: str) -> Any:
     """Simulation-based calibration on simulated designs of 600 trials."""
     model, search = models.ZOO[name](), name == "visual-search"  # type: ignore[call-arg]
-    design: Any = pd.DataFrame({"set_size": [2, 4, 8] * 200}) if search else 600
+    design: Any = pd.DataFrame({"set_size": [4] * 600}) if search else 600
     # Search is slow to fit at chance performance, which much of the default prior gives.
     priors = {"sigma": dist.LogNormal(np.log(5), 0.5)} if search else {}
     candidate = fitting.Candidate(model, priors=priors)
     return fitting.recover(candidate, model.simulate(design, sigma=3.0), 200)
 
 
-def calibration(_: Path) -> pd.DataFrame:
-    found = [calibrated(name) for name in ("visual-search", "classification")]
-    print(*(problem for one in found for problem in one.problems), sep="\n")
-    return pd.concat(
-        [one.calibration().join(one.parameters().filter(like="coverage")) for one in found]
-    )
+def _ranks(name: str) -> pd.DataFrame:
+    found = calibrated(name)
+    print(*found.problems, sep="\n")
+    return found.calibration().join(found.parameters().filter(like="coverage"))
+
+
+def search_calibration(_: Path) -> pd.DataFrame:
+    return _ranks("visual-search")
+
+
+def classification_calibration(_: Path) -> pd.DataFrame:
+    return _ranks("classification")
 
 
 STUDIES = [mihali2020, mazyar2013, mazyar_models, acerbi2018, acerbi2012, adler2018, adler_modes,
-           adler_models, dobs2017, calibration]  # fmt: skip
+           adler_models, dobs2017, search_calibration, classification_calibration]  # fmt: skip
 
 if __name__ == "__main__":
     for study in STUDIES:
