@@ -117,7 +117,7 @@ def _tidy(
     table = recoding.renamed(raw.set_axis(recoding.headers(raw.columns), axis=1), columns)
     if "stimuli" in table and not {"stimulus", "stimulus_1"} & set(table):
         table = table.rename(columns={"stimuli": "stimulus"})
-    table = _with_subject(table.rename_axis(raw.index.names), subject)
+    table = _with_subject(table, subject)
     unmatched = {(c, v) for c in conditions for v in recoding.unmatched(table, c, separator)}
     kept = [recoding.selected(table, condition, separator) for condition in conditions]
     table = table[np.all(kept, axis=0)] if kept else table
@@ -151,7 +151,8 @@ def _without_totals(trials: pd.DataFrame) -> pd.DataFrame:
     numbers = trials.select_dtypes("number")
     last, above = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
     varied = [name for name in last.index if above[name].nunique() > 1]
-    if len(above) >= 10 and len(varied) >= 2 and last[varied].ne(0).all():
+    novel = any(not above[name].eq(last[name]).any() for name in varied)
+    if len(above) >= 10 and len(varied) >= 2 and novel:
         for summary in (above[varied].sum(), above[varied].mean()):
             if np.allclose(last[varied], summary, rtol=1e-6, atol=0):
                 place = f"{trials.index.name or 'row'} {trials.index[-1]}"

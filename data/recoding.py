@@ -67,9 +67,7 @@ def renamed(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
                 f"{count} columns are named '{name}'. Rename or remove all but one, or pick one"
                 " (columns=, or --column)."
             )
-    return pd.concat(
-        [table.drop(columns=list(added), errors="ignore"), pd.DataFrame(added)], axis=1
-    )
+    return table.assign(**added)
 
 
 def selected(table: pd.DataFrame, condition: str, separator: str | None) -> np.ndarray:

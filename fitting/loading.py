@@ -56,7 +56,12 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
             )
         own = model or (fits[0].model if fits else _rebuilt(notes, file))
         fits.append(Fit(*separate(tree, own)))
-        if notes.own or record.settings(own) != notes.settings or own.name != notes.model:
+        # A model rebuilt from the zoo is the one that was named, and needs no proof.
+        if model is not None and (
+            notes.own is not False
+            or record.settings(own) != notes.settings
+            or own.name != notes.model
+        ):
             _verify(fits[-1], file)
     if len(fits) == 1:
         return fits[0]
@@ -118,7 +123,7 @@ def _rebuilt(notes: Notes, file: Path) -> Observer:
 
     settings = {name: thawed(value) for name, value in notes.settings.items()}
     priors = settings.pop("priors", None) or {}
-    if notes.model not in ZOO or '"<' in json.dumps(settings):
+    if notes.own or notes.model not in ZOO or '"<' in json.dumps(settings):
         raise ValueError(
             f"{file} is a fit of your own model '{notes.model}', whose code is never stored. Pass"
             " the model again: fitting.load(path, model), or --model FILE.py:NAME."

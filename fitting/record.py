@@ -69,8 +69,8 @@ class Notes:
     simulation_agrees: bool
     unresolved_trials: int
     versions: dict[str, str]
-    own: bool = True
-    """Whether code of the user's may be part of the model."""
+    own: bool | None = None
+    """Whether code of the user's is part of the model."""
     unknowns: int | None = None
     max_log_likelihood: float | None = None
     ml_estimates: dict[str, float] | None = None

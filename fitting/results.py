@@ -154,8 +154,15 @@ class Fit(Checked):
         """
         return predictive.table(self, trials, draws, parameters)
 
+    @cached_property
+    def _replicated(self) -> Replications:
+        return Replications.of(self, False)
+
     def replications(self, subject: Any = None, prior: bool = False) -> Replications:
-        everyone = Replications.of(self, prior)
+        # A group's are asked for once per subject; a study's many separate fits keep none.
+        everyone = (
+            self._replicated if self.hierarchical and not prior else Replications.of(self, prior)
+        )
         return everyone if subject is None else everyone.only(subject)
 
     def report(self) -> str:

@@ -14,12 +14,24 @@ from ..models.noises import normal_cdf
 from ..models.parameters import bounds, draw, unlink
 from .layouts import Parts, Predictor
 
+_USUAL: dict[type, tuple[str, ...]] = {
+    dist.Normal: ("loc", "scale"),
+    dist.LogNormal: ("loc", "scale"),
+    dist.HalfNormal: ("scale",),
+    dist.Beta: ("concentration1", "concentration0"),
+    dist.Uniform: ("low", "high"),
+}
+
 
 @pytree
 class Block:
     """Some unknowns that share a prior."""
 
-    prior: dist.Distribution
+    family: Any = static()
+    """The class of one of the usual priors; None for any other."""
+    numbers: Any
+    """Its arguments, or else the prior itself. NumPyro orders a distribution's arrays anew in each
+    process, which would defeat the cache of compiled code."""
     log_beta: float | None
     """A Beta prior's normalizer, whose log gamma functions are slow to compile."""
     size: int = static()
@@ -31,15 +43,19 @@ class Block:
 
     @classmethod
     def of(cls, prior: dist.Distribution, size: int = 1, logit: bool = False) -> "Block":
-        shapes = [prior.concentration1, prior.concentration0] if type(prior) is dist.Beta else []
-        log_beta = special.betaln(*map(float, shapes)) if shapes else None
-        return cls(prior, log_beta, size, *bounds(prior), logit)
+        family, names = (type(prior), _USUAL[type(prior)]) if type(prior) in _USUAL else (None, ())
+        numbers: Any = [np.float64(getattr(prior, name)) for name in names] or prior
+        log_beta = special.betaln(*numbers) if family is dist.Beta else None
+        return cls(family, numbers, log_beta, size, *bounds(prior), logit)
+
+    @property
+    def prior(self) -> Any:
+        return self.family(*self.numbers, validate_args=False) if self.family else self.numbers
 
     def log_prob(self, value: Array) -> Array:
-        prior: Any = self.prior
         if self.log_beta is None:
-            return prior.log_prob(value)
-        rising, falling = prior.concentration1 - 1, prior.concentration0 - 1
+            return self.prior.log_prob(value)
+        rising, falling = (shape - 1 for shape in self.numbers)
         return rising * jnp.log(value) + falling * jnp.log1p(-value) - self.log_beta
 
     def constrain(self, y: Array) -> tuple[Array, Array]:

@@ -58,7 +58,7 @@ def saved(path: str, own: list[str]) -> fitting.Fit | fitting.Fits:
     for file in loading.saved_files(Path(path))[:1]:
         with loading.open_tree(file) as tree:
             notes = Notes.read(tree)
-        for model in map(_own_model, own if notes.own else ()):
+        for model in map(_own_model, () if notes.own is False else own):
             try:
                 return fitting.load(path, model)
             except ValueError as error:

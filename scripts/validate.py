@@ -74,28 +74,35 @@ def mihali2020(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def mazyar_fits(folder: Path, precision: str) -> Any:
-    model = models.VisualSearch(**UNIFORM, precision=precision)  # type: ignore[arg-type]
-    return quiet_fit(model, read(folder, "mazyar2013_search_uniform"), "sigma ~ 0 + C(set_size)")
+def compared(rivals: Any, trials: pd.DataFrame) -> Any:
+    study = fitting.study(rivals, trials)
+    print(study, flush=True)
+    return study
+
+
+def mazyar_study(folder: Path) -> Any:
+    base = fitting.Candidate(models.VisualSearch(**UNIFORM), "sigma ~ 0 + C(set_size)")
+    rivals = fitting.factorial(base, precision=["equal", "variable"], rule=["optimal", "max"])
+    return compared(rivals, read(folder, "mazyar2013_search_uniform"))
+
+
+def mazyar_estimates(folder: Path, parameters: pd.DataFrame) -> pd.DataFrame:
+    """`parameters` is the study's table of that name."""
+    published, tables = read(folder, "mazyar2013_search_uniform", "published_estimates.csv"), []
+    for code, theirs in published.groupby("model", sort=False):
+        precision, rule = "equal" if code[0] == "E" else "variable", {"O": "optimal", "M": "max"}
+        own = parameters.loc[f"precision={precision}, rule={rule[code[2]]}"]
+        median = own["median"].unstack(sort=False).rename(columns={"prior": "p_present"})
+        ours = {f"J_{n}": median[f"sigma[set_size={n}]"] ** -2 / DOUBLED for n in (1, 2, 4, 8)}
+        median = median.assign(**ours, tau=median.get("tau", np.nan) / DOUBLED)
+        summary = median.agg(["mean", "sem"]).T.add_prefix("our ")
+        theirs = theirs.set_index(["model", "parameter"]).add_prefix("published ")
+        tables.append(theirs.join(summary, on="parameter"))
+    return pd.concat(tables)
 
 
 def mazyar2013(folder: Path) -> pd.DataFrame:
-    published = read(folder, "mazyar2013_search_uniform", "published_estimates.csv")
-    tables = []
-    for precision, code in (("equal", "EPO"), ("variable", "VPO")):
-        fits = mazyar_fits(folder, precision)
-        report(code, fits)
-        median = fits.summary()["median"].unstack(sort=False)
-        ours = {f"J_{n}": median[f"sigma[set_size={n}]"] ** -2 / DOUBLED for n in (1, 2, 4, 8)}
-        ours |= {
-            "tau": median.get("tau", np.nan) / DOUBLED,
-            "p_present": median.prior,
-            "lapse": median.lapse,
-        }
-        theirs = published[published.model == code].set_index(["model", "parameter"])
-        summary = pd.DataFrame(ours).agg(["mean", "sem"]).T.add_prefix("our ")
-        tables.append(theirs.add_prefix("published ").join(summary, on="parameter"))
-    return pd.concat(tables)
+    return mazyar_estimates(folder, mazyar_study(folder).tables["parameters"])
 
 
 def unity(sigma_visual: Any, sigma_vestibular: Any) -> None:
@@ -296,24 +303,11 @@ def dobs2017(folder: Path) -> pd.DataFrame:
     return pd.Series(published).to_frame("published median").join(ours)
 
 
-def compared(rivals: Any, trials: pd.DataFrame) -> pd.DataFrame:
-    study = fitting.study(rivals, trials)
-    assert study.comparison is not None
-    print(study.comparison.importance().round(2), *study.problems, sep="\n")
-    return study.comparison.table()
-
-
-def mazyar_models(folder: Path) -> pd.DataFrame:
-    base = fitting.Candidate(models.VisualSearch(**UNIFORM), "sigma ~ 0 + C(set_size)")
-    rivals = fitting.factorial(base, precision=["equal", "variable"], rule=["optimal", "max"])
-    return compared(rivals, read(folder, "mazyar2013_search_uniform"))
-
-
 def adler_models(folder: Path, task: str = "A") -> pd.DataFrame:
     model = models.Classification(**ADLER_TASKS[task], confidence=4)
     levels = {"Bayesian": "zero", "fixed": "fixed", "linear": "linear", "quadratic": "quadratic"}
     rivals = fitting.factorial(fitting.Candidate(model, BY_DIFFICULTY), criterion=levels)
-    return compared(rivals, adler_trials(folder, task))
+    return compared(rivals, adler_trials(folder, task)).comparison.table("aic")
 
 
 def calibrated(name: str) -> Any:
@@ -340,7 +334,7 @@ def classification_calibration(_: Path) -> pd.DataFrame:
     return _ranks("classification")
 
 
-STUDIES = [mihali2020, mazyar2013, mazyar_models, acerbi2018, acerbi2012, adler2018, adler_modes,
+STUDIES = [mihali2020, mazyar2013, acerbi2018, acerbi2012, adler2018, adler_modes,
            adler_models, dobs2017, search_calibration, classification_calibration]  # fmt: skip
 
 if __name__ == "__main__":

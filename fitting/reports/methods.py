@@ -81,9 +81,11 @@ def _likelihood(fits: list[Fit]) -> str:
     emulated = ", through a polynomial emulator where it was costly" * any(
         fit.notes.emulated for fit in fits
     )
+    missed = [fit.notes.missed_trials for fit in fits]
+    left_out = f", after leaving out {_range(missed)} without a response" * any(missed)
     return (
-        f"Each fit had {_range(len(fit.trials) for fit in fits)} trials. A trial's likelihood was"
-        " integrated over the observer's measurement noise by"
+        f"Each fit had {_range(len(fit.trials) for fit in fits)} trials{left_out}. A trial's"
+        " likelihood was integrated over the observer's measurement noise by"
         f" {_either(fit.notes.route for fit in fits)}{emulated}, and checked against a finer"
         " integral and against direct simulation of the generative model."
     )

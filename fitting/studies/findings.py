@@ -106,9 +106,7 @@ class Study:
                 "parameters": self._stacked(Fit.summary),
                 "contrasts": self._stacked(Fit.contrasts),
                 "unconstrained": self._stacked(lambda f: f.unconstrained().set_index("parameter")),
-                "fits": self._stacked(lambda f: pd.DataFrame({"verdict": [f.verdict]})).droplevel(
-                    2
-                ),
+                "fits": self._stacked(_outcome).droplevel(2),
             }
             if all("log_prior" in fit.idata.children for *_, fit in self.each()):
                 found["sensitivity"] = self._stacked(Fit.sensitivity)
@@ -201,3 +199,8 @@ class Study:
             parts.append(self.calibration.calibration().to_string(float_format="{:.3g}".format))
         said = "\n\n".join(parts)
         return "\n\n".join([*parts, *(p for p in self.problems if p not in said)])
+
+
+def _outcome(fit: Fit) -> pd.DataFrame:
+    counts = {"trials": len(fit.trials), "missed_trials": fit.notes.missed_trials}
+    return pd.DataFrame([counts | {"verdict": fit.verdict}])

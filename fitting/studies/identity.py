@@ -30,7 +30,10 @@ def digest(job: Job, *more: Any) -> str:
         sizes = np.unique(design.set_size)
         text += [_traced(job, design.take(np.flatnonzero(design.set_size == n))) for n in sizes]
     found = hashlib.sha256("\0".join(text).encode())
-    for array in jax.tree.leaves([specification.unknowns, columns, design.stimuli, design.index]):
+    # Draws stand for the priors, whose arrays come in no fixed order.
+    unknowns = specification.unknowns
+    arrays = [unknowns.draw(np.random.default_rng(0), 4), unknowns.fixed, columns, design.stimuli]
+    for array in jax.tree.leaves([*arrays, design.index]):
         found.update(np.asarray(array, float).tobytes())
     return found.hexdigest()[:16]
 

@@ -83,16 +83,21 @@ def _prepare() -> None:
     gc.set_threshold(200_000, 50, 100)
 
 
-def _on_cores(packed: Mapping[Hashable, Any], workers: int) -> Iterator[tuple[Any, Any]]:
-    """One process per worker, so that a crash costs one task a second try and the rest nothing."""
+def _process() -> Any:
     import loky
 
+    environment = {"OPENBLAS_NUM_THREADS": "1", **cache_environment()}
+    # The timeout ends a worker whose study was killed.
+    return loky.ProcessPoolExecutor(1, timeout=30, env=environment, initializer=_prepare)
+
+
+def _on_cores(packed: Mapping[Hashable, Any], workers: int) -> Iterator[tuple[Any, Any]]:
+    """One process per worker, so that a crash costs one task a second try and the rest nothing."""
     keys, count = list(packed), min(workers, len(packed))
     shares = [
         deque(keys[len(keys) * i // count : len(keys) * (i + 1) // count]) for i in range(count)
     ]
     done, pools, lock = queue.SimpleQueue[Any](), list[Any](), threading.Lock()
-    environment = {"OPENBLAS_NUM_THREADS": "1", **cache_environment()}
 
     def serve(own: deque[Any]) -> None:
         pool, crashed = None, None
@@ -101,14 +106,11 @@ def _on_cores(packed: Mapping[Hashable, Any], workers: int) -> Iterator[tuple[An
                 if not any(shares):
                     return
                 key = own.popleft() if own else max(shares, key=len).pop()
-                if pool is None:
-                    # The timeout ends a worker whose study was killed.
-                    pools.append(
-                        pool := loky.ProcessPoolExecutor(
-                            1, timeout=30, env=environment, initializer=_prepare
-                        )
-                    )
             try:
+                with lock:
+                    if pool is None and shares:
+                        pools.append(pool := _process())
+                assert pool is not None
                 done.put((key, pool.submit(_work, packed[key]).result()))
             except Exception as error:
                 pool = None

@@ -21,7 +21,7 @@ MOST_PROBES = 64
 _CHUNK = 16
 _BINS = (96, 176, 352, 1024, 3072)
 _FINENESS = (1.0, 1.6, 2.5, 3.0, 3.0)
-_SHARP_LADDER, _SUBNODES = 3, 5
+_SHARP_LADDER, _SUBNODES = 25, 5
 _NO_INFORMATION = 1e-30
 
 
@@ -75,14 +75,16 @@ def histogram(
     return Histogram(variable(y), jnp.diff(below, axis=1))
 
 
-def ladder(fineness: float) -> np.ndarray:
+def ladder(fineness: float, extra: float = 0.0) -> np.ndarray:
     """Fixed values of a log likelihood ratio, dense where evidence is weak and where it decides.
 
     Items of very low precision pile up at 0, so the spacing there shrinks with the distance from 0.
+    `extra` adds values wherever a fitted criterion may lie.
     """
     core = max(1e-6, 10 ** (-1.5 - 1.5 * fineness))
     fine = core * np.sinh(np.linspace(-1, 1, 4001) * np.arcsinh(2000 / core))
     position = fineness * (1.5 * np.arcsinh(fine / core) + 16 * np.arctan((fine - 1) / 3))
+    position += fineness * extra * np.arcsinh(fine / 2)
     return np.interp(np.arange(position[0], position[-1]), position, fine)
 
 
@@ -107,7 +109,7 @@ class GammaTable:
     ) -> "GammaTable":
         """`scale` is the size of a typical decision variable: 1 for a log likelihood ratio."""
         fineness, sharp = _FINENESS[setup.level], setup.pooling in (None, "max")
-        edges = scale * ladder(fineness * (_SHARP_LADDER if sharp and setup.level < 2 else 1))
+        edges = scale * ladder(fineness, _SHARP_LADDER if sharp else 0)
         # At one threshold, a row has a cusp where the variable's peak passes it. Sampling the cusp
         # would alias, so each row is then a weighted mean of several.
         count, each = _node_count(fineness), _SUBNODES if sharp else 1

@@ -98,8 +98,7 @@ def choose(
     pooling = next((name for name in ("max", "sum", "argmax") if name in holds), None)
     noisy = "decision_noise" in arguments
     if pooling or (single and itemwise and mind.report == "choice"):
-        unit = 1.0 if mind.rule is None else 2 ** np.round(np.log2(np.nanquantile(typical, 0.25)))
-        pooled = replace(setup, pooling=pooling, unit=float(unit) if gamma else 1.0)
+        pooled = replace(setup, pooling=pooling, unit=_unit(setup, typical) if gamma else 1.0)
         if exact_noise and pooling in (None, "max") and not noisy:
             return Crossings, pooled
         if exact_noise or "shift" in holds:
@@ -109,6 +108,14 @@ def choose(
     if exact_noise and count <= 2 and not noisy:
         return Crossings if single else Plane, setup
     return Sobol, replace(setup, summed="summed" in holds)
+
+
+def _unit(setup: Setup, typical: np.ndarray) -> float:
+    """The size of an item's variable. Items of no precision make a log ratio look far smaller."""
+    rule = setup.mind.rule
+    if rule is None or rule.arguments.keys() & {"d", "local_d", "log_posterior"}:
+        return 1.0
+    return float(2 ** np.round(np.log2(np.nanquantile(typical, 0.25))))
 
 
 @partial(jit_once, static_argnums=(0, 1, 2))

@@ -159,6 +159,18 @@ def test_ambiguous_damaged_and_huge_files_are_refused(tmp_path, monkeypatch):
         data.read_trials(tmp_path / "two.xlsx")
 
 
+def test_a_dataframe_is_tidied_with_its_own_row_labels():
+    raw = pd.DataFrame({"Key": pd.Categorical(list("fjf")), "ID": [7, 7, 10]}, index=[4, 4, 2])
+    trials = data.read_trials(
+        raw, columns={"response": "key", "subject": "id"}, coding={"f": 0, "j": 1}
+    )
+    assert trials[["subject", "response"]].reset_index().to_numpy().tolist() == [
+        [4, "7", 0],
+        [4, "7", 1],
+        [2, "10", 0],
+    ]
+
+
 def test_the_overview_counts_trials_misses_and_accuracy():
     trials = pd.DataFrame(
         {"subject": list("bbba"), "category": [0, 1, 1, 0], "response": [0, 0, None, 0]}

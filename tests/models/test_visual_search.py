@@ -7,6 +7,9 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import models
+from observerzoo.models import binding
+from observerzoo.models.compiling import in_double
+from observerzoo.models.experiment import respond
 
 UNIFORM = {"distractor": "uniform", "period": 180}
 
@@ -223,3 +226,20 @@ def test_displays_that_the_settings_rule_out_are_refused():
         models.VisualSearch().check(degrees)
     with pytest.raises(ValueError, match="no stimulus is 0"):
         models.VisualSearch(**UNIFORM).check(degrees.assign(target_present=1))
+
+
+def test_the_max_rule_under_variable_precision_matches_simulation_on_any_design():
+    """Which displays probe the model's structure must not change the scale of its table."""
+    model = models.VisualSearch(distractor="uniform", period=180, precision="variable", rule="max")
+    values, rng = {"sigma": 7.0, "tau": 0.04, "criterion": 1.2}, np.random.default_rng(0)
+    for count in range(1, 7):
+        trials = pd.DataFrame(
+            rng.uniform(-15, 15, (count, 2)), columns=["stimulus_1", "stimulus_2"]
+        )
+        experiment, levels = in_double(binding.at_values)(model, model.displays(trials), values)
+        assert experiment.setup.unit == 1
+    computed = np.asarray(
+        in_double(respond)(in_double(experiment.behaviour)(0), levels).probability
+    )[:, 1]
+    simulated = in_double(experiment.simulate)(levels, rng, 20_000).mean(1)
+    np.testing.assert_allclose(computed, simulated, atol=0.003 + 4 * 0.5 / np.sqrt(20_000))

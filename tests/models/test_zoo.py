@@ -47,7 +47,7 @@ CASES = [
     Case("visual-search", ITEMS, {}, {"sigma": 6, "prior": 0.45}),
     Case("visual-search", ITEMS, {"period": 180, "confidence": 3, "decision_noise": True}, {"sigma": 6, "prior": 0.5, "decision_noise": 0.4, **RATINGS}, slow=True),
     Case("visual-search", ITEMS, UNIFORM | {"precision": "variable"}, {"sigma": 7, "tau": 0.04, "prior": 0.55}),
-    Case("visual-search", ITEMS, UNIFORM | {"precision": "variable", "rule": "max"}, {"sigma": 7, "tau": 0.04, "criterion": 1.2}, slow=True),
+    Case("visual-search", ITEMS, UNIFORM | {"precision": "variable", "rule": "max"}, {"sigma": 7, "tau": 0.04, "criterion": 1.2}),
     Case("visual-search", ITEMS, UNIFORM | {"precision": "variable", "report": "location"}, {"sigma": 9, "tau": 0.02}),
     Case("visual-search", ITEMS, {"report": "location"}, {"sigma": 7}, slow=True),
     Case("visual-search", ITEMS, {"distractor": 5, "spread": 15}, {"sigma": 3, "prior": 0.5}, slow=True),

@@ -37,10 +37,9 @@ def test_the_one_unmatched_localization_fit_agrees_with_an_independent_simulatio
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("precision", ["equal", "variable"])
-def test_every_mazyar_subject_converges(real_data, precision):
-    fits = validate.mazyar_fits(real_data, precision)
-    assert len(fits) == 6 and fits.converged
+def test_every_mazyar_subject_converges(real_data):
+    study = validate.mazyar_study(real_data)
+    assert len(list(study.each())) == 24 and study.trustworthy
 
 
 def assert_matches_the_authors(table):
@@ -67,10 +66,7 @@ def test_acerbi_interval_timing(real_data):
 def test_adler_subjects_converge(real_data, task, ratings):
     model = models.Classification(**validate.ADLER_TASKS[task], confidence=ratings)
     fits = validate.quiet_fit(model, validate.adler_trials(real_data, task), validate.BY_DIFFICULTY)
-    # The validation page describes this subject's needle of a mode.
-    assert {s for s, fit in fits.items() if not fit.converged} <= (
-        {"s07"} if task == "B" else set()
-    )
+    assert len(fits) == 11 and fits.converged
 
 
 @pytest.mark.slow

@@ -124,6 +124,25 @@ def test_an_own_model_is_redone_when_a_value_that_it_reads_changes(trials):
     assert digest(2.0) == digest(2.0) != digest(2.0000001)
 
 
+def test_a_digest_is_the_same_in_every_process():
+    code = """
+import numpyro.distributions as dist
+from observerzoo import data, fitting, models
+from observerzoo.fitting import jobs
+from observerzoo.fitting.studies import identity
+model = models.Classification((0, 0), (3, 12), rule=lambda d: d - 1)
+rival = fitting.Candidate(model, "sigma ~ C(contrast)", {"sigma": dist.Gamma(2, 1)}, {"lapse": 0})
+print(identity.digest(jobs.plan(rival, data.example("classification").trials)[0]))
+"""
+    found = {
+        subprocess.check_output(
+            [sys.executable, "-c", code], env=os.environ | {"PYTHONHASHSEED": s}
+        )
+        for s in "1234"
+    }
+    assert len(found) == 1
+
+
 def test_a_failed_fit_does_not_stop_the_rest_and_the_report_says_so(trials, tmp_path):
     flipped = trials.assign(
         response=trials.response.mask(trials.subject == "S2", 1 - trials.response)
