@@ -141,7 +141,7 @@ class Unknowns:
         levels, parts, log_priors = dict(self.fixed), {}, {}
         total, precision, at, offset_at = jnp.zeros(()), [jnp.zeros(0)], self.offsets, 0
         for name, free in self._each():
-            values, offsets, log_priors[name] = [], [], 0.0
+            values, offsets, log_priors[name] = [], [], jnp.zeros(())
             for block in free.blocks:
                 value, log_slope = block.constrain(y[at : (at := at + block.size)])
                 log_priors[name] += block.log_prob(value).sum()
