@@ -51,7 +51,10 @@ def specify(
         blocks, count = [Block.of(prior) for prior in rest], len(layout.shared.coefficients)
         baseline = Block.of(first, len(layout.shared.baselines), logit=bool(layout.effects))
         members = tuple(len(effect.members) for effect in layout.effects)
-        free[name] = Free(layout.predictor, baseline, blocks[:count], blocks[count:], members)
+        groupings = tuple(effect.grouping for effect in layout.effects)
+        free[name] = Free(
+            layout.predictor, baseline, blocks[:count], blocks[count:], members, groupings
+        )
         chosen |= own
     for key in given.keys() - {key.replace(" ", "") for key in chosen}:
         raise ValueError(f"No formula has the coefficient '{key}'. There are: {', '.join(chosen)}.")

@@ -1,5 +1,6 @@
 """The experimenter's unknowns: one unconstrained vector, its prior, and the parameters it sets."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -90,6 +91,8 @@ class Free:
     spreads: list[Block]
     members: tuple[int, ...] = static()
     """How many offsets each spread has."""
+    groupings: tuple[tuple[str, ...], ...] = static()
+    """The columns that tell each spread's members apart."""
 
     @property
     def blocks(self) -> list[Block]:
@@ -136,6 +139,16 @@ class Unknowns:
             flags += [False] * (free.baseline.size + len(free.coefficients))
             flags += [True] * len(free.spreads)
         return np.array(flags)
+
+    @property
+    def by_member(self) -> tuple[np.ndarray, np.ndarray]:
+        """The places of the largest grouping's offsets, [member, effect], and of all the rest."""
+        places, start = defaultdict(list), 0
+        for _, free in self._each():
+            for grouping, members in zip(free.groupings, free.members, strict=True):
+                places[grouping].append(np.arange(start, start := start + members))
+        grid = max(map(np.transpose, places.values()), key=np.size)
+        return grid, np.setdiff1d(np.arange(self.size), grid)
 
     def __call__(self, y: Array) -> Values:
         levels, parts, log_priors = dict(self.fixed), {}, {}

@@ -1,16 +1,16 @@
 """Find a hierarchical posterior's modes, at a cost that grows only as fast as the members."""
 
-from collections import Counter
+import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-from ..quantities import Quantities
+from ..unknowns import Unknowns
 from .descent import descend
 from .modes import NEGLIGIBLE, Landscape, Mode, prior_box
 from .profiles import profiles
 from .target import Target, in_parallel
-from .transport import Transport
+from .transport import Transport, positive
 
 _STARTS, _WARY_STARTS = 4, 12
 _MOST_ROUNDS = 10
@@ -29,13 +29,13 @@ class _Peak(NamedTuple):
 
 def settle(
     target: Target,
-    quantities: Quantities,
+    unknowns: Unknowns,
     prior_draws: np.ndarray,
     rng: np.random.Generator,
     wary: bool = False,
 ) -> Landscape:
     """The modes, in coordinates fitted to the heaviest."""
-    search = _Search(target, quantities, prior_draws)
+    search = _Search(target, unknowns, prior_draws)
     scatter = search.unit * ~search.spread * rng.normal(size=(_WARY_STARTS, target.size)) / 2
     scatter[0] = 0
     climbed = in_parallel(search.start, search.centre + scatter[: None if wary else _STARTS])
@@ -49,31 +49,19 @@ def settle(
         new = all(np.abs(z - mode.y)[~search.spread].max() > _APART for mode in modes)
         if new and peak.potential < best.potential + NEGLIGIBLE:
             modes.append(Mode(z, peak.potential, np.diag(np.where(search.spread, 0.3, 1.0))))
-    count = quantities.unknowns.offsets
+    count = unknowns.offsets
     found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
     found += profiles(best.target, modes[0].y, modes[0].root, range(count, target.size))
     return Landscape(best.target, modes, found, np.full(target.size, 3.0))
 
 
 class _Search:
-    def __init__(self, target: Target, quantities: Quantities, prior_draws: np.ndarray) -> None:
-        self._target, self.spread = target, quantities.unknowns.is_spread
-        self._offset = np.arange(target.size) < quantities.unknowns.offsets
+    def __init__(self, target: Target, unknowns: Unknowns, prior_draws: np.ndarray) -> None:
+        self._target, self._unknowns, self.spread = target, unknowns, unknowns.is_spread
+        self._offset = np.arange(target.size) < unknowns.offsets
+        self._grid, self._rest = unknowns.by_member
         centre, self.unit = prior_box(prior_draws)
         self.centre = centre * ~self._offset
-        effects = [e for _, layout in sorted(quantities.layouts.items()) for e in layout.effects]
-        sizes: Counter[tuple[str, ...]] = Counter()
-        for effect in effects:
-            sizes[effect.grouping] += len(effect.members)
-        largest = sizes.most_common(1)[0][0]
-        pairs = [
-            (number, member) if effect.grouping == largest else (-1, -1)
-            for number, effect in enumerate(effects)
-            for member in range(len(effect.members))
-        ]
-        pairs += [(-1, -1)] * (target.size - len(pairs))
-        # For each offset of the largest grouping; −1 for any other unknown.
-        self._effect, self._member = np.array(pairs).T
 
     def start(self, y: np.ndarray) -> _Peak | None:
         """Climb with the spreads held, since the joint density has no peak as they shrink."""
@@ -94,14 +82,15 @@ class _Search:
     def cross(self, peaks: list[_Peak]) -> list[_Peak]:
         """Members find their own modes separately, so try each rival's in the best peak."""
         best, found = peaks[0], list(peaks)
-        for rival in peaks[1:]:
-            for member in range(self._member.max() + 1):
-                y = np.where(self._member == member, rival.y, best.y)
-                gap = best.target.coordinates(y) - best.target.coordinates(best.y)
-                height = self._target.at(y).potential - self._target.at(best.y).potential
-                if np.abs(gap).max() > 2 * _APART and height < NEGLIGIBLE:
-                    found.append(self._climb(y))
-                    best = min(best, found[-1], key=lambda peak: peak.potential)
+        for rival, own in itertools.product(peaks[1:], self._grid):
+            y = best.y.copy()
+            y[own] = rival.y[own]
+            gap = best.target.coordinates(y) - best.target.coordinates(best.y)
+            if np.abs(gap).max() <= 2 * _APART:
+                continue
+            if self._target.at(y).potential < self._target.at(best.y).potential + NEGLIGIBLE:
+                found.append(self._climb(y))
+                best = min(best, found[-1], key=lambda peak: peak.potential)
         return sorted(found, key=lambda peak: peak.potential)
 
     def _transport(self, y: np.ndarray) -> Transport:
@@ -111,25 +100,19 @@ class _Search:
         precision[self._offset] = target.precision(y)
 
         def change(moved: np.ndarray) -> np.ndarray:
-            step = _STEP * self.unit * moved
+            step = _STEP * self.unit * np.isin(np.arange(size), moved)
             gap = target.at(y + step).gradient - target.at(y - step).gradient
             return (gap / 2 - precision * step) * self.unit / _STEP
 
         # In units of the prior's SDs.
-        hessian, together = np.zeros((size, size)), self._member >= 0
-        for axis in np.flatnonzero(~together & ~self.spread):
-            hessian[:, axis] = change(np.arange(size) == axis)
-            hessian[axis, together] = hessian[together, axis]
-        for effect in np.unique(self._effect[together]):
-            columns = np.flatnonzero(self._effect == effect)
-            hessian[together, columns[self._member[together]]] = change(self._effect == effect)[
-                together
-            ]
-        kept = np.ix_(~self.spread, ~self.spread)
-        values, vectors = np.linalg.eigh((hessian + hessian.T)[kept] / 2)
-        curvature = np.eye(size)
+        hessian, grid = np.zeros((size, size)), self._grid
+        for axis in self._rest[~self.spread[self._rest]]:
+            hessian[:, axis] = change(axis)
+            hessian[axis, grid] = hessian[grid, axis]
+        for effect in grid.T:
+            hessian[grid, effect[:, None]] = change(effect)[grid]
+        kept, curvature = np.ix_(~self.spread, ~self.spread), np.eye(size)
         # Away from a mode the curvature may be negative; no shared unknown is left unbounded.
-        scaled = (vectors * np.abs(values)) @ vectors.T + np.diag(0.1 * ~self._offset)[kept]
+        scaled = positive(hessian[kept]) + np.diag(np.where(self._offset, 1e-3, 0.1))[kept]
         curvature[kept] = scaled / np.outer(self.unit, self.unit)[kept]
-        pull = curvature @ y - (target.at(y).gradient - precision * y)
-        return Transport(curvature, pull * ~self.spread, np.ones(()))
+        return Transport.fitted(self._unknowns, curvature, y, target.at(y).gradient - precision * y)

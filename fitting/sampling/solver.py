@@ -129,7 +129,7 @@ class Solver:
         # Criteria that merge make modes too narrow for a few starts or a scan to hint at.
         wary = problem.experiment.route is Crossings and target.size >= _WARY_UNKNOWNS
         if problem.unknowns.offsets:
-            return settle(target, problem.quantities, self._prior_draws, self._rng, wary)
+            return settle(target, problem.unknowns, self._prior_draws, self._rng, wary)
         if self._near:
             return resurvey(target, self._prior_draws, self._near)
         return survey(target, self._prior_draws, self._rng, wary)

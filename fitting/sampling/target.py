@@ -67,7 +67,9 @@ class Target:
     def __init__(self, unknowns: Unknowns, likelihood: Any) -> None:
         """`likelihood` is a pytree that maps the parameters' levels to the log-likelihood."""
         self.size = size = unknowns.size
-        frame = Frame(Warp.identity(size), Transport.identity(size) if unknowns.offsets else None)
+        frame = Frame(
+            Warp.identity(size), Transport.identity(unknowns) if unknowns.offsets else None
+        )
         self._frame, self._unknowns, self._leaves = frame, on_device(unknowns), on_device(frame)
         # Lists, because every frame of this target shares them.
         self._likelihood, self._potentials = on_device(likelihood), list[Any]()

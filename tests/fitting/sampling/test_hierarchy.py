@@ -7,6 +7,9 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import fitting, models
+from observerzoo.fitting.jobs import plan
+from observerzoo.fitting.sampling.transport import Transport
+from observerzoo.models.compiling import in_double
 
 MODEL = models.Discrimination()
 FIXED = {"prior": 0.5, "lapse": 0.04}
@@ -107,3 +110,27 @@ def test_a_saved_group_predicts_its_members_and_a_newcomer(slopes, tmp_path):
 def test_bad_group_terms_name_the_cause(formula, message):
     with pytest.raises(ValueError, match=message):
         fitting.fit(MODEL, group([5] * 6).assign(lab="here"), formula, progress=False)
+
+
+@in_double
+def test_the_transport_whitens_the_gaussian_of_a_dense_factorization():
+    trials = group([8] * 6).assign(load=np.resize([1, 2], 48), day=np.resize([1, 2, 3], 48))
+    formulas = ["sigma ~ load + (1 + load | subject) + (1 | day)", "prior ~ (1 | subject)"]
+    (job,) = plan(fitting.Candidate(MODEL, formulas), trials)
+    unknowns, rng = job.specification.unknowns, np.random.default_rng(0)
+    (grid, rest), spread, size = unknowns.by_member, unknowns.is_spread, unknowns.size
+    assert grid.shape == (6, 3)
+    curvature = np.eye(size)
+    for own in grid:
+        linked = np.append(own, rest[~spread[rest]])
+        curvature[np.ix_(linked, linked)] += np.cov(rng.normal(size=(len(linked), 5)))
+    at, gradient, z = rng.normal(size=(3, size))
+    transport = Transport.fitted(unknowns, curvature, at, gradient)
+
+    precision = curvature + np.diag(np.pad(unknowns(z).precision, (0, size - unknowns.offsets)))
+    gap = (y := transport(unknowns, z)[0]) - np.linalg.solve(
+        precision, (curvature @ at - gradient) * ~spread
+    )
+    assert gap @ precision @ gap == pytest.approx(z @ z)
+    assert transport(unknowns, z)[1] == pytest.approx(-np.linalg.slogdet(precision)[1] / 2)
+    np.testing.assert_allclose(transport.inverse(unknowns, y), z, atol=1e-10)
