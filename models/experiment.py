@@ -63,11 +63,16 @@ class Experiment:
             warnings.warn(f"{message} Their noise is too extreme to resolve.", stacklevel=5)
         return result
 
-    def simulate(self, parameters: Levels, rng: np.random.Generator, repeats: int) -> np.ndarray:
-        """Responses drawn by running the program and the observer: [trial, repeat]."""
+    def simulate(
+        self, parameters: Levels, rng: np.random.Generator, repeats: int, often: bool = False
+    ) -> np.ndarray:
+        """Responses drawn by running the program and the observer: [trial, repeat].
+
+        `often` says that enough calls will follow to repay optimizing the code.
+        """
         design, setup = self.design, self.setup.at(1)
         levels = {**self.columns, **parameters}
-        response = simulation.decisions(setup, design, levels, rng, repeats)
+        response = simulation.decisions(setup, design, levels, rng, repeats, often)
         lapsed = rng.random(response.shape) < levels["lapse"][design.index["lapse"], None]
         if setup.mind.report == "estimate":
             return np.where(lapsed, rng.uniform(*self.span, response.shape), response)

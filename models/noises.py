@@ -1,6 +1,5 @@
 """Measurement noise on a line (Gaussian) and on a circle (von Mises), in the stimulus's units."""
 
-import math
 from functools import cache, partial
 from typing import Any
 
@@ -13,6 +12,8 @@ from jax.scipy.special import erfc, i0e
 from jax.typing import ArrayLike
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 from scipy import special
+
+from .series import half_turn, horner
 
 REACH = 6.5
 """Standard deviations beyond which noise is neglected: the tail left out is 4e-11."""
@@ -52,22 +53,6 @@ class Circular(dist.Distribution):
         return wrap(self.loc + offset, self.period)
 
 
-@jax.custom_jvp
-@jax.jit
-def half_turn(turns: Array) -> tuple[Array, Array]:
-    """cos and sin of π × turns, up to a common sign. XLA's own do not vectorize on the CPU."""
-    angle = np.pi * (turns - jnp.round(turns))
-    cosine = horner([(-1) ** n / math.factorial(2 * n) for n in range(11)], angle**2)
-    sine = horner([(-1) ** n / math.factorial(2 * n + 1) for n in range(10)], angle**2)
-    return cosine, angle * sine
-
-
-@half_turn.defjvp
-def _half_turn_jvp(primals: Any, tangents: Any) -> Any:
-    cosine, sine = half_turn(*primals)
-    return (cosine, sine), (-np.pi * sine * tangents[0], np.pi * cosine * tangents[0])
-
-
 def wrap(angle: Any, period: float) -> Any:
     """The equivalent angle in [−period/2, period/2)."""
     return (angle + period / 2) % period - period / 2
@@ -86,14 +71,6 @@ def _concentration_polynomial() -> np.ndarray:
     information = kappa * special.i1e(kappa) / special.i0e(kappa)
     ratio = kappa / np.sqrt(information * (information + 2))
     return chebyshev.cheb2poly(chebyshev.chebfit((information - 2) / (information + 2), ratio, 20))
-
-
-def horner(coefficients: Any, x: Array) -> Array:
-    """The polynomial with these coefficients, lowest power first."""
-    total = coefficients[-1]
-    for power in reversed(range(len(coefficients) - 1)):
-        total = total * x + coefficients[power]
-    return total
 
 
 def period_of(distribution: dist.Distribution) -> float | None:

@@ -12,7 +12,7 @@ MOST_DISTORTION = 0.15
 posterior mean, in posterior SDs."""
 
 _TRIALS = 48
-_REPEATS = 1000
+_REPEATS, _BATCHES = 1000, 10
 
 
 class Error(NamedTuple):
@@ -54,13 +54,18 @@ class Simulation:
             problem.response[self._rows],
         )
 
-    def run(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
+    def prepare(self, levels: Levels) -> None:
+        """Compile the simulation, while the chains' code is compiling too."""
+        self._run(levels, np.random.default_rng(0))
+
+    def _run(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
         """Responses, [trial, repeat]."""
-        return self._experiment.simulate(levels, rng, _REPEATS)
+        return self._experiment.simulate(levels, rng, _REPEATS // _BATCHES)
 
     def compare(self, levels: Levels, computed: np.ndarray, rng: np.random.Generator) -> Agreement:
         """`computed` is `Pointwise.check` for all trials."""
-        simulated, computed = self.run(levels, rng), computed[self._rows]
+        simulated = np.hstack([self._run(levels, rng) for _ in range(_BATCHES)])
+        computed = computed[self._rows]
         if self._experiment.setup.mind.report == "estimate":
             frequency = np.mean(simulated <= self._response[:, None], axis=1, keepdims=True)
         else:

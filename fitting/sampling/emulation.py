@@ -18,7 +18,6 @@ _ROUNDS = 10
 _MARGIN = 0.3
 _SLACK = 3.0
 _MOST_SHRINKAGE = 5.0
-_TERMS = 35
 
 _per_slot = jit(Emulator.per_slot)
 
@@ -38,8 +37,8 @@ class Emulation:
     def of(cls, problem: Problem, exact: Evaluator, level: int, start: Any) -> "Emulation | None":
         """None if a trial depends on too many parameters."""
         _, kind = exact.likelihood.kinds()
-        design, terms = problem.experiment.design, _TERMS * 2**level
-        workshop = Workshop(problem.unknowns, design, kind, problem.discrete, terms)
+        design = problem.experiment.design
+        workshop = Workshop(problem.unknowns, design, kind, problem.discrete, level)
         return cls(problem, exact, workshop, start) if workshop.suitable else None
 
     def _span(self, draws: np.ndarray, tail: float) -> Box:

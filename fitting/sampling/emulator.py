@@ -29,7 +29,7 @@ Box = dict[str, np.ndarray]
 """The ends of each parameter's range on its link scale: [2, level]."""
 
 _MOST_AXES = 7
-_MOST_DEGREE = 5
+_TERMS = 35
 _LAPSE = 0.01
 """The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
 
@@ -102,7 +102,7 @@ class Workshop:
     kind: np.ndarray
     """[trial]: trials of one kind have the same display, parameters and response."""
     discrete: bool
-    most_terms: int
+    level: int
 
     @cached_property
     def axes(self) -> list[tuple[str, int | None]]:
@@ -120,13 +120,9 @@ class Workshop:
 
     @cached_property
     def powers(self) -> np.ndarray:
-        """Every product of polynomials up to the highest total degree within `most_terms`."""
-        count = len(self.axes)
-        degree = max(
-            n
-            for n in range(3, _MOST_DEGREE + 1)
-            if n == 3 or math.comb(n + count, n) <= self.most_terms
-        )
+        """Every product of polynomials up to a total degree of 3 to 5, as the level affords."""
+        count, higher = len(self.axes), (4, 5) if self.level else (4,)
+        degree = max([3, *(n for n in higher if math.comb(n + count, n) <= _TERMS * 2**self.level)])
         return np.array(
             [p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree]
         )

@@ -25,6 +25,6 @@ def maximum(target: Target, chains: Chains, quantities: Quantities, exact: Evalu
     best = int(np.argmin([peak.potential for peak in peaks]))
     # Far from the posterior, the climb may have fed on the coarse likelihood's error.
     points = np.array([peaks[best].y, starts[best]])
-    totals = [exact.log_likelihood(levels).sum() for levels in quantities.each(points)]
+    totals = np.sum(in_parallel(exact.log_likelihood, quantities.each(points)), axis=1)
     chosen = int(not totals[0] >= totals[1])
     return Maximum(points[chosen], float(totals[chosen]))

@@ -61,8 +61,7 @@ class Solver:
             # Other compilations, and a slow import, overlap with the target's.
             finer = Evaluator(problem, problem.likelihood(level + 1))
             import_module("arviz_stats.base")
-            simulation.run(problem.reference, rng)
-            problem.quantities.constrain(self._prior_draws[:1])
+            simulation.prepare(problem.reference)
             if found := self._attempt(self._target, finer, last=level + 1 == finest):
                 chains, error = found
                 break
@@ -183,11 +182,23 @@ class Solver:
                 at = chain, draw
                 if self._emulation:
                     log_likelihood[at] = self._emulation.per_trial(levels)
-                    replicated[at] = problem.experiment.simulate(levels, rng, 1)[:, 0]
+                    replicated[at] = self._replicate(levels, log_likelihood[at], rng)
                 else:
                     log_likelihood[at], replicated[at], _ = self.exact.pointwise(levels, rng)
 
-        jobs = list(enumerate(self._rng.spawn(len(draws))))
-        # Simulation traces the program, which only one thread may do at a time.
-        list(map(fill, jobs)) if self._emulation else in_parallel(fill, jobs)
+        if self._emulation:
+            # Only one thread may trace the program.
+            self._replicate(each[0][0], np.zeros(shape[-1]), self._rng)
+        in_parallel(fill, enumerate(self._rng.spawn(len(draws))))
         return log_likelihood, replicated
+
+    def _replicate(
+        self, levels: Levels, log_likelihood: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """An emulator knows only the given responses' chances. Of two, that fixes the other's."""
+        experiment, response = self.problem.experiment, self.problem.response
+        if experiment.setup.mind.report == "choice" and experiment.response_count == 2:
+            return np.where(
+                rng.random(len(response)) < np.exp(log_likelihood), response, 1 - response
+            )
+        return experiment.simulate(levels, rng, 1, often=True)[:, 0]

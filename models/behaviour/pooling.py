@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..noises import half_turn
+from ..series import half_turn
 from .evidence import Histogram, ladder
 
 Summary = tuple[Array, ...]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import jit_once
+from ..compiling import jit, jit_once
 from ..design import Design, Levels
 from ..program import Arguments
 from ..world import Values, World, size, split
@@ -35,7 +35,12 @@ def _draw_sites(world: World, group: Group, levels: Levels) -> Values:
 
 
 def decisions(
-    setup: Setup, design: Design, levels: Levels, rng: np.random.Generator, repeats: int
+    setup: Setup,
+    design: Design,
+    levels: Levels,
+    rng: np.random.Generator,
+    repeats: int,
+    often: bool,
 ) -> np.ndarray:
     """Responses before any lapse, [trial, repeat]: numbered from 0, or continuous."""
 
@@ -45,10 +50,10 @@ def decisions(
 
     groups = Group.split(design, normals)
     order = np.argsort(design.set_size, stable=True)
-    return np.concatenate([_decide(setup, group, levels) for group in groups])[np.argsort(order)]
+    decide = _DECIDE[often]
+    return np.concatenate([decide(setup, group, levels) for group in groups])[np.argsort(order)]
 
 
-@partial(jit_once, static_argnums=0)
 def _decide(setup: Setup, group: Group, levels: Levels) -> Array:
     world, mind = setup.world, setup.mind
 
@@ -68,3 +73,6 @@ def _decide(setup: Setup, group: Group, levels: Levels) -> Array:
         return jax.vmap(partial(once, arguments, stimuli))(normals)
 
     return group.map(trial, levels, group.extra.shape[1] * setup.terms(example(group)))
+
+
+_DECIDE = {False: jit_once(_decide, static_argnums=0), True: jit(_decide, static_argnums=0)}

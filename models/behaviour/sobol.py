@@ -1,12 +1,13 @@
 """Any model: average a smoothed decision over fixed quasi-random measurements."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import ndtri
+from jax.scipy.special import erfinv
 
 from ..design import Design, Levels
 from ..noises import normal_cdf
@@ -16,7 +17,9 @@ from . import roots
 from .route import Group, Mixture, Route, Setup, between, example, is_costly, join, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
-_BITS = 30
+_BITS = 23
+_MOST_UNROLLED = 24
+"""Evaluations of the program for one item."""
 
 
 @pytree
@@ -37,6 +40,11 @@ class Sobol(Route):
         dimension = size(setup.world.sources(example(design)))
         points = qmc.Sobol(dimension, bits=_BITS, rng=rng).random(_POINTS[setup.level])
         groups = Group.split(design, lambda g: rng.integers(2**_BITS, size=(len(g), dimension)))
+        if setup.summed and is_costly(setup, groups, len(points)):
+            unrolled = (
+                setup.cost(dict.fromkeys(design.index, 0.0) | {"set_size": 1}) <= _MOST_UNROLLED
+            )
+            setup = replace(setup, mind=setup.mind.refined(unrolled=unrolled))
         return cls(setup, groups, (points * 2**_BITS).astype(int))
 
     @property
@@ -55,7 +63,9 @@ class Sobol(Route):
 
     def _trial(self, arguments: Arguments, stimuli: Values, shift: Array) -> Array | Mixture:
         world, mind = self.setup.world, self.setup.mind
-        normals = ndtri(((self.points ^ shift) + 0.5) / 2**_BITS)
+        # Single precision is three times as fast, and far finer than the points' spacing.
+        centred = (2 * (self.points ^ shift) + 1 - 2**_BITS).astype("f4") / 2**_BITS
+        normals = np.sqrt(2) * erfinv(centred).astype(float)
         sources = world.sources(arguments)
 
         def decide(z: Array) -> Array:

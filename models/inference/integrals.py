@@ -1,6 +1,6 @@
 """Ways to sum or integrate one latent variable out of a log density.
 
-Each takes `f`, the log density at a coordinate y, and returns log Σ exp f or log ∫ exp f dy.
+With f the log density at a coordinate y, each returns log Σ exp f or log ∫ exp f dy.
 Both are scalars, or [item] for a latent in a plate, whose items are then integrated side by side.
 """
 
@@ -11,9 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import i0e, logsumexp
+from jax.scipy.special import logsumexp
+
+from ..series import log, log_i0e
 
 LogDensity = Callable[[Array], Array]
+AtNodes = Callable[[Any], Array]
+"""f at each of a few coordinates: [node, ...]."""
 
 IMPOSSIBLE = -1e30
 """Stands for log 0, which would make gradients NaN."""
@@ -22,30 +26,27 @@ _SIGNIFICANT = 22.0
 _ZOOMS = 3
 
 
-def _at(f: LogDensity, nodes: Array | np.ndarray, shape: tuple[int, ...]) -> Array:
-    return jax.vmap(lambda y: f(jnp.broadcast_to(y, shape)))(jnp.asarray(nodes))
-
-
-def enumerated(f: LogDensity, shape: tuple[int, ...], values: tuple[int, ...]) -> Array:
+def enumerated(at: AtNodes, values: tuple[int, ...]) -> Array:
     """The exact sum over the values of a discrete latent."""
-    return logsumexp(_at(f, np.array(values), shape), axis=0)
+    terms = at(np.array(values))
+    return logsumexp(terms, axis=0) if len(values) > 1 else terms[0]
 
 
-def gaussian(f: LogDensity, shape: tuple[int, ...], nudge: Array | float = 0.0) -> Array:
+def gaussian(at: AtNodes, nudge: Array | float = 0.0) -> Array:
     """Exact when f is a parabola, which three values fix. `nudge` moves the three points."""
     step = 1 + 2 * nudge
-    left, middle, right = _at(f, 0.7 * nudge + step * np.array([-1.0, 0.0, 1.0]), shape)
+    left, middle, right = at(0.7 * nudge + step * np.array([-1.0, 0.0, 1.0]))
     curvature = jnp.maximum(2 * middle - left - right, 1e-3)
     slope = (right - left) / 2
-    return middle + slope**2 / (2 * curvature) + 0.5 * jnp.log(2 * np.pi * step**2 / curvature)
+    return middle + slope**2 / (2 * curvature) + 0.5 * log(2 * np.pi * step**2 / curvature)
 
 
-def circular(f: LogDensity, shape: tuple[int, ...], nudge: Array | float = 0.0) -> Array:
+def circular(at: AtNodes, nudge: Array | float = 0.0) -> Array:
     """Exact when f = a + R cos(2π y + phase) on y in [0, 1]: the integral is exp(a) I₀(R)."""
-    first, second, third = _at(f, np.array([1, 3, 5]) / 6 + 0.11 * nudge, shape)
+    first, second, third = at(np.array([1, 3, 5]) / 6 + 0.11 * nudge)
     cosine, sine = (2 * first - second - third) / 3, (second - third) / np.sqrt(3)
     amplitude = jnp.sqrt(cosine**2 + sine**2 + 1e-60)
-    return (first + second + third) / 3 + amplitude + jnp.log(i0e(amplitude))
+    return (first + second + third) / 3 + amplitude + log_i0e(amplitude)
 
 
 def quadrature(f: LogDensity, shape: tuple[int, ...], count: int, periodic: bool) -> Array:

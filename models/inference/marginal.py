@@ -1,7 +1,7 @@
 """Marginalization: log p(seen) of a generative program, with every latent summed or integrated."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -34,6 +34,15 @@ class Marginal:
     nonconjugate: frozenset[str] = frozenset()
     """Normal and circular latents that were found to have no closed-form integral."""
     level: int = 0
+    unrolled: bool = False
+    """Whether to write the program out at each node. That compiles slowly, but no short axis then
+    keeps many samples from being vectorized."""
+
+    def each(self, f: Callable[[Array], Array], nodes: Any) -> Array:
+        """`f` at a few nodes: [node, ...]."""
+        if self.unrolled:
+            return jnp.stack([f(node) for node in jnp.asarray(nodes)])
+        return jax.vmap(f)(jnp.asarray(nodes))
 
     def latents(self, arguments: Arguments, fixed: Any) -> list[tuple[Site, Method]]:
         """The sites to be marginalized, outermost first: shared latents, then each item's own."""
@@ -83,16 +92,18 @@ class Marginal:
             site, method = latents[depth]
 
             def f(y: Array) -> Array:
-                inner = eliminate(depth + 1, {**coordinates, site.name: y})
+                inner = eliminate(
+                    depth + 1, {**coordinates, site.name: jnp.broadcast_to(y, site.shape)}
+                )
                 return inner if site.shape else inner.sum()
 
             if site.values:
-                return integrals.enumerated(f, site.shape, site.values)
+                return integrals.enumerated(partial(self.each, f), site.values)
             if method == "quadrature":
                 periodic = _on_circle(site, sites)
                 return integrals.quadrature(f, site.shape, _NODES[self.level], periodic)
             conjugate = integrals.gaussian if method == "gaussian" else integrals.circular
-            return conjugate(f, site.shape, (nudges or {}).get(site.name, 0.0))
+            return conjugate(partial(self.each, f), (nudges or {}).get(site.name, 0.0))
 
         return eliminate(0, {}).sum()
 

@@ -51,7 +51,7 @@ class Mind:
         def at(value: Array) -> Array:
             return self.marginal.log_density(arguments, {**fixed, self.infer: value}, None, nudges)
 
-        return jax.vmap(at)(jnp.array(self.site(arguments).values))
+        return self.marginal.each(at, self.site(arguments).values)
 
     def log_posterior(self, arguments: Arguments, seen: Values) -> Array:
         """log p(inferred site = v | seen): [value]."""

@@ -1,0 +1,68 @@
+"""Elementary functions as polynomials. XLA's own do not vectorize on the CPU."""
+
+import math
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.polynomial import chebyshev
+from scipy import special
+
+
+def horner(coefficients: Any, x: Array) -> Array:
+    """The polynomial with these coefficients, lowest power first."""
+    total = coefficients[-1]
+    for power in reversed(range(len(coefficients) - 1)):
+        total = total * x + coefficients[power]
+    return total
+
+
+@jax.custom_jvp
+@jax.jit
+def half_turn(turns: Array) -> tuple[Array, Array]:
+    """cos and sin of π × turns, up to a common sign."""
+    angle = np.pi * (turns - jnp.round(turns))
+    cosine = horner([(-1) ** n / math.factorial(2 * n) for n in range(11)], angle**2)
+    sine = horner([(-1) ** n / math.factorial(2 * n + 1) for n in range(10)], angle**2)
+    return cosine, angle * sine
+
+
+@half_turn.defjvp
+def _half_turn_jvp(primals: Any, tangents: Any) -> Any:
+    cosine, sine = half_turn(*primals)
+    return (cosine, sine), (-np.pi * sine * tangents[0], np.pi * cosine * tangents[0])
+
+
+@jax.custom_jvp
+@jax.jit
+def log(x: Array) -> Array:
+    """The logarithm of a positive double: its exponent, and 2 artanh((m − 1) / (m + 1))."""
+    bits = jax.lax.bitcast_convert_type(x, jnp.int64)
+    exponent = (bits - np.sqrt(0.5).view(np.int64)) >> 52
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    t = (mantissa - 1) / (mantissa + 1)
+    # The last term passes on a NaN.
+    return exponent * np.log(2) + t * horner(2 / np.arange(1, 21, 2), t * t) + 0 * x
+
+
+log.defjvps(lambda tangent, _, x: tangent / x)
+
+
+@jax.jit
+def log_i0e(kappa: Array) -> Array:
+    """log I₀(κ) − κ, to 1e-13."""
+    ratio = horner(_bessel_polynomial(), 1 - 16 / (kappa + 8))
+    return log(ratio**2 / (kappa + 8)) / 2
+
+
+@cache
+def _bessel_polynomial() -> np.ndarray:
+    """I₀(κ) exp(−κ) √(κ + 8), in t = (κ − 8) / (κ + 8)."""
+
+    def ratio(t: np.ndarray) -> np.ndarray:
+        return special.i0e(8 * (1 + t) / (1 - t)) * 4 / np.sqrt(1 - t)
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, 32))
