@@ -32,6 +32,15 @@ def jit_once(function: Callable[..., Any], **options: Any) -> Any:
     return jax.jit(function, compiler_options=_ONCE, **options)
 
 
+@jax.custom_jvp
+def kept(x: jax.Array) -> jax.Array:
+    """`x`, worked out once. XLA repeats cheap steps wherever a value is read, but no division."""
+    return x / (1 + 0 * jax.lax.sign(x))
+
+
+kept.defjvp(lambda primals, tangents: (kept(*primals), tangents[0]))
+
+
 def in_double(function: Callable[P, R]) -> Callable[P, R]:
     """Run in float64 without touching JAX's global setting. Return NumPy, not JAX, arrays."""
 

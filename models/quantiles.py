@@ -11,7 +11,8 @@ from jax import Array
 from jax.scipy.ndimage import map_coordinates
 from scipy import special
 
-from .noises import normal_cdf, period_of, wrap
+from .compiling import kept
+from .noises import normal_cdf, period_of
 from .program import finite_support
 
 _Z = np.linspace(-6, 6, 481)
@@ -26,7 +27,8 @@ def from_normal(distribution: Any, z: Array) -> Array:
     if (period := period_of(distribution)) is not None:
         kappa = distribution.concentration
         angle = _look_up(_von_mises_table(), _LOG_KAPPA, kappa, z) / jnp.sqrt(1 + kappa)
-        return wrap(distribution.loc + angle * period / (2 * np.pi), period)
+        turns = distribution.loc / period + angle / (2 * np.pi)
+        return kept(period * (turns - jnp.round(turns)))
     if isinstance(distribution, dist.Gamma):
         shape = distribution.concentration
         log_ratio = _look_up(_gamma_table(), _LOG_SHAPE, shape, z) * jnp.sqrt(1 + shape) / shape

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from .. import noises
-from ..compiling import jit_once
+from ..compiling import jit_once, kept
 from ..program import Arguments, elementary
 from ..world import Values
 from .interpolation import cubic_weights
@@ -60,8 +60,8 @@ def histogram(
     )
 
     def adapt(y: Array, _: None) -> tuple[Array, None]:
-        excess = variable(y) - focus
-        rise = jnp.diff(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess))
+        excess = kept(variable(y) - focus)
+        rise = jnp.diff(kept(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess)))
         length = jnp.diff(y) + 1e-15
         # At a peak the variable hardly changes, yet its density is infinite: follow curvature too.
         turn = jnp.abs(jnp.diff(rise / length))
@@ -72,7 +72,7 @@ def histogram(
 
     y = jax.lax.stop_gradient(jax.lax.scan(adapt, even, length=3)[0])
     below = noises.cdf(low + (high - low) * y - centre, width, setup.period)
-    return Histogram(variable(y), jnp.diff(below, axis=1))
+    return Histogram(kept(variable(y)), jnp.diff(kept(below), axis=1))
 
 
 def ladder(fineness: float, extra: float = 0.0) -> np.ndarray:
@@ -99,7 +99,7 @@ class GammaTable:
     setup: Setup = static()
     edges: Array
     mass: Array
-    """[value, stimulus, bin]"""
+    """[stimulus, bin, value]"""
     unit: Array
     """The site's mean under the reference parameters."""
 
@@ -126,25 +126,25 @@ class GammaTable:
         kernel = (gap - 1) * (gap - 2) * np.where(gap < 1, (gap + 1) / 2, (3 - gap) / 6) * (gap < 2)
         below = np.tensordot(kernel / kernel.sum(1, keepdims=True), rows[: len(nodes)], 1)
         mass = np.diff(below, prepend=0.0, append=1.0).astype(float if setup.level > 1 else "f4")
-        return cls(setup, edges, mass, unit)  # type: ignore[arg-type]
+        return cls(setup, edges, np.ascontiguousarray(np.moveaxis(mass, 0, -1)), unit)  # type: ignore[arg-type]
 
     def histogram(self, arguments: Arguments) -> Histogram:
-        shape, mean = _gamma(self.setup, arguments)
+        (shape, mean), rows = _gamma(self.setup, arguments), self.mass.shape[-1]
         centre, frozen = jnp.log(mean / self.unit), jax.lax.stop_gradient(shape)
         low = jax.lax.stop_gradient(centre) - 6 / jnp.sqrt(frozen) - 16 / frozen
         high = jax.lax.stop_gradient(centre) + jnp.log1p(6 / jnp.sqrt(frozen) + 16 / frozen)
-        low, count = jnp.maximum(low, _LOG_RANGE[0]), 3 * len(self.mass)
+        low, count = jnp.maximum(low, _LOG_RANGE[0]), 3 * rows
         step = jnp.maximum(high - low, 1e-6) / count
         y = low + step * (np.arange(count) + 0.5)
         log_density = shape * (y - centre - jnp.expm1(y - centre)) + _log_gamma_peak(shape)
         chance = step * jnp.exp(log_density)
         position = _position(jnp.minimum(y, _LOG_RANGE[1]), _FINENESS[self.setup.level], jnp)
-        start, weights = cubic_weights(position, len(self.mass))
+        start, weights = cubic_weights(position, rows)
         where = start[:, None] + np.arange(4)
-        weight = jnp.zeros(len(self.mass)).at[where].add(weights * chance[:, None])
+        weight = jnp.zeros(rows).at[where].add(weights * chance[:, None])
         # Whatever lies below the table carries no information, like its first row.
         weight = weight.at[0].add(1 - chance.sum())
-        mass = jnp.tensordot(weight.astype(self.mass.dtype), self.mass, 1)
+        mass = self.mass @ weight.astype(self.mass.dtype)
         return Histogram(self.edges + offset(self.setup, arguments), mass.astype(float))
 
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..compiling import kept
 from ..series import half_turn
 from .evidence import Histogram, ladder
 
@@ -90,7 +91,7 @@ def _decay(u: Array, terms: int) -> tuple[Array, Array]:
     fixed = jax.lax.stop_gradient(u)
     cosine, sine = half_turn(fixed * k / 2)
     size = jnp.exp(-_DAMPING * fixed)
-    value = jax.lax.optimization_barrier((size * (cosine**2 - sine**2), -2 * size * sine * cosine))
+    value = kept(size * (cosine**2 - sine**2)), kept(-2 * size * sine * cosine)
     slope = _times(value, (-_DAMPING, -np.pi * k))
     return value[0] + slope[0] * (u - fixed), value[1] + slope[1] * (u - fixed)
 
@@ -122,7 +123,7 @@ def _invert(real: Array, imaginary: Array) -> Array:
 def _invert_jvp(primals: Summary, tangents: Summary) -> tuple[Array, Array]:
     # The slope for one factor is the product over that factor: one pass instead of one per item.
     real, imaginary = primals
-    product = jax.lax.optimization_barrier(_terms(real, imaginary))
+    product = [kept(part) for part in _terms(real, imaginary)]
     norm = 1 / (real**2 + imaginary**2 + 1e-30)
     slope = _times(product, (real * norm, -imaginary * norm))
     change = slope[0] * tangents[0] - slope[1] * tangents[1]

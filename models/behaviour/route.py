@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from ..compiling import kept
 from ..design import Design, Levels, look_up
 from ..inference.mind import DERIVED, Mind
 from ..program import Arguments, Program
@@ -187,5 +188,5 @@ def join(parts: list[Any]) -> Any:
 def between(below: Array) -> Array:
     """Response probabilities [..., criterion + 1] from P(variable ≤ each criterion)."""
     # XLA does not vectorize a concatenation, nor anything that it fuses into one.
-    edges = [0.0, *jax.lax.optimization_barrier(jnp.moveaxis(below, -1, 0)), 1.0]
+    edges = [0.0, *kept(jnp.moveaxis(below, -1, 0)), 1.0]
     return jnp.stack([high - low for low, high in itertools.pairwise(edges)], axis=-1)

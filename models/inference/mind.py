@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import logsumexp
 
+from ..compiling import kept
 from ..program import Arguments, Program, Site, any_value
 from ..world import Values
 from . import estimates
@@ -81,9 +82,8 @@ class Mind:
 
     def summed(self, arguments: Arguments, seen: Values) -> Array:
         """log mean exp of the variable on each item alone: in search, a cheap `variable`."""
-        return logsumexp(_each_item(self.variable, arguments, seen)) - jnp.log(
-            arguments["set_size"]
-        )
+        each = kept(_each_item(self.variable, arguments, seen))
+        return logsumexp(each) - jnp.log(arguments["set_size"])
 
     def prior_log_odds(self, arguments: Arguments) -> Array:
         trace = self.marginal.program.run(arguments, any_value)
