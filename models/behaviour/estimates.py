@@ -1,8 +1,11 @@
 """An estimate from one measurement: p(r | s) = ∫ Normal(r; ŝ(x), motor noise) p(x | s) dx.
 
 The estimate ŝ(x) is tabulated once for each set of arguments. The integral is a sum over evenly
-spaced z = (x − s) / sigma, each node widened into a Gaussian so that no motor noise is too small.
+spaced z = (x − s) / sigma. Where motor noise is too small to fill the gaps between the nodes'
+estimates, each node is widened into a Gaussian, and the nodes move in to keep the variance.
 """
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,10 +19,11 @@ from .interpolation import Bucket, cubic_weights, probes_for
 from .route import Mixture, Route, Setup, blockwise, pytree, static
 
 _TABLE = (32, 80, 256, 640, 1600)
-_NODES = (21, 41, 101, 251, 601)
+_NODES = (21, 57, 101, 251, 601)
 _PROBES = (16, 32, 128, 256, 512)
 _REACH = 5.0
-_BLUR = 0.7
+_BLUR, _BLUR_AT_A_JUMP = 0.7, 0.52
+"""A kernel's SD in node spacings: with no motor noise, and the least where an estimate jumps."""
 
 
 def _change(values: Array) -> Array:
@@ -69,20 +73,30 @@ class Estimates(Route):
         setup, count, arguments = self.setup, _TABLE[self.setup.level], {**values, "set_size": 1}
         (name,) = setup.world.stimulus
         centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s}))(probes)
-        shrink = np.sqrt(1 - (_BLUR * (z[1] - z[0])) ** 2)
         # The table is even in asinh(x / unit), to suit stimuli that span decades.
         unit = jax.lax.stop_gradient(jnp.abs(centre).mean() + width.mean())
-        t = jnp.arcsinh((centre + width * shrink * z) / unit)
-        low, step = jax.lax.stop_gradient((t.min(), jnp.ptp(t) / (count - 1)))
+        span = jax.lax.stop_gradient(jnp.arcsinh((centre + width * z[[0, -1]]) / unit))
+        low, step = span.min(), jnp.ptp(span) / (count - 1)
         table = self._tabulate(arguments, unit * jnp.sinh(low + step * np.arange(count)))
-        start, weights = cubic_weights((t - low) / step, count)
-        near = table[start[..., None] + np.arange(4)]
-        estimate, height = jnp.moveaxis(jnp.sum(weights[..., None, None] * near, axis=2), 2, 0)
 
-        gap = _change(estimate) * _BLUR / shrink
+        def read(z: Any) -> Array:
+            t = jnp.arcsinh((centre + width * z) / unit)
+            start, weights = cubic_weights((t - low) / step, count)
+            near = table[start[..., None] + np.arange(4)]
+            return jnp.moveaxis(jnp.sum(weights[..., None, None] * near, axis=2), 2, 0)
+
+        plain = read(z)[0]
+        filled = setup.motor_noise(arguments, plain) / (jnp.abs(_change(plain)) + 1e-100)
+        least = _BLUR_AT_A_JUMP**2 * (plain.shape[-1] > 1)
+        blur = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled.min() ** 2, least)))
+        shrink = jnp.sqrt(1 - (blur * (z[1] - z[0])) ** 2)
+        estimate, height = read(shrink * z)
+
+        gap = _change(estimate) * blur / shrink
         sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
         lead = height - height.mean(-1, keepdims=True)
-        softness = 0.4 * jnp.sqrt(jnp.sum(_change(lead) ** 2, -1, keepdims=True) + 1e-12)
+        # A logistic of this scale has the kernel's variance.
+        softness = 0.57 * blur * jnp.sqrt(jnp.sum(_change(lead) ** 2, -1, keepdims=True) + 1e-12)
         return estimate, sd, lead, softness
 
     def _tabulate(self, arguments: Arguments, nodes: Array) -> Array:
