@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..models import Observer
+from ..models import Observer, devices
 from ..models.compiling import in_double
 from . import checks, record, reversal
 from .candidates import Candidate
@@ -90,7 +90,7 @@ def fit_each(
 
 @in_double
 def in_turn(jobs: list[Job], goal: Goal, progress: bool = False) -> Iterator[tuple[Any, Fit]]:
-    """Check every job's responses now, and fit the jobs one by one as they are asked for."""
+    """Check every job's responses now, and give the fits in order as they are asked for."""
     with Progress(progress) as shown:
         shown.tell("Compiling")
         problems = [job.problem() for job in jobs]
@@ -100,15 +100,17 @@ def in_turn(jobs: list[Job], goal: Goal, progress: bool = False) -> Iterator[tup
             who = job.trials.get("subject", pd.Series("", job.trials.index))
             reversal.check(problem, exact, np.asarray(who, str))
 
+    alone = len(jobs) == 1 or not devices.accelerated()
+
     @in_double
     def run(number: int, job: Job, problem: Problem) -> tuple[Any, Fit]:
         prefix = f"Subject {job.subject} ({number + 1} of {len(jobs)}): " if len(jobs) > 1 else ""
-        with Progress(progress, prefix) as shown:
+        with Progress(progress, prefix, alone) as shown:
             solver = Solver(problem, goal) if number else first
             tree = record.data_tree(job, solver, solver.solve(shown))
         return job.subject, Fit(tree, job.model, job.trials)
 
-    return map(run, range(len(jobs)), jobs, problems)
+    return devices.each_fit(run, range(len(jobs)), jobs, problems)
 
 
 def prior_checks(model: Observer | Candidate, trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:

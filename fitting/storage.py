@@ -101,9 +101,9 @@ def write_tree(path: Path, fit: "Fit") -> None:
     tree = fit.idata.copy()
     tree["trials"] = xr.Dataset(variables, tree["observed_data"].to_dataset().coords)
     packed = {"compression": "gzip", "compression_opts": 1}
-    encoding = {
-        "/posterior_predictive": dict.fromkeys(tree["posterior_predictive"].data_vars, packed)
-    }
+    replicated = tree["posterior_predictive"].data_vars
+    choices = [name for name in replicated if replicated[name].dtype.kind == "i"]
+    encoding = {"/posterior_predictive": dict.fromkeys(choices, packed)}
     # HDF5 crashes the process when a disk fills up under it, so it writes to memory.
     tree.to_netcdf(content := io.BytesIO(), engine="h5netcdf", encoding=encoding)
     with whole(path) as scratch:

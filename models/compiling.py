@@ -1,12 +1,13 @@
 """How this package compiles and in what precision. Compiling takes most of a small fit."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, wraps
+from functools import cache, lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import numpy as np
+
+from . import devices
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -46,21 +47,11 @@ def in_double(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function)
     def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
-        with jax.enable_x64(True):
+        # A GPU would otherwise multiply single-precision tables to only three digits.
+        with jax.enable_x64(True), jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
     return wrapped
-
-
-def cores() -> int:
-    """How many this process may use."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
-
-
-@cache
-def workers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores())
 
 
 def cache_environment() -> dict[str, str]:
@@ -88,9 +79,24 @@ def _of_leaves(function: Callable[..., Any]) -> Any:
 def ahead(function: Callable[..., Any], data: tuple[Any, ...], *example: Any) -> Callable[..., Any]:
     """Trace `function(*data, *example)` now, and compile it in the background.
 
-    The result takes `on_device(data)` and then the rest, and may be called from any thread. NumPyro
-    keeps its handlers in one global stack, so only the calling thread may trace.
+    The result takes `on_device(data)` and then the rest, and may be called from any thread.
     """
     lowered = _of_leaves(function).lower(jax.tree.structure(data), on_device(data), *example)
-    compiled = workers().submit(in_double(lowered.compile))
+    compiled = devices.workers().submit(in_double(lowered.compile))
     return lambda *arguments: compiled.result()(*arguments)
+
+
+def for_chains(
+    function: Callable[..., jax.Array], data: tuple[Any, ...], *example: Any
+) -> Callable[..., Any]:
+    """`ahead`; but on an accelerator, the calls of all fits with these shapes run in batches."""
+    if not devices.accelerated():
+        return ahead(function, data, *example)
+    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves((data, example))]
+    shapes = tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+    return _batched(function, jax.tree.structure(data), shapes, sum(a.nbytes for a in leaves))
+
+
+@lru_cache(64)
+def _batched(function: Callable[..., jax.Array], structure: Any, _: Any, size: int) -> Any:
+    return devices.Batched(partial(_of_leaves(function).__wrapped__, structure), size)

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,6 +25,8 @@ Arguments = Mapping[str, Any]
 Trace = dict[str, dict[str, Any]]
 
 _EDITIONS = itertools.count()
+_HANDLERS = threading.RLock()
+"""NumPyro keeps its handlers in one stack for all threads."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,7 @@ class Program:
 
         trace = handlers.trace(handlers.substitute(self, substitute_fn=substitute))
         # Values are abstract here, so NumPyro's checks could only slow the tracing down.
-        with numpyro.validation_enabled(False):
+        with _HANDLERS, numpyro.validation_enabled(False):
             sites = trace.get_trace(arguments)
         return {name: site for name, site in sites.items() if site["type"] != "plate"}
 
@@ -170,10 +173,7 @@ def _describe(program: Program, set_size: int, shapes: Shapes) -> dict[str, Site
     sites: dict[str, Site] = {}
 
     def record(arguments: Arguments) -> None:
-        trace = program.run(
-            {**arguments, "set_size": set_size},
-            any_value,
-        )
+        trace = program.run({**arguments, "set_size": set_size}, any_value)
         sites.update({name: _site(name, site) for name, site in trace.items()})
 
     try:
@@ -221,7 +221,8 @@ def _parents(program: Program, set_size: int, shapes: Shapes) -> dict[str, froze
                     site["value"] = inputs[name].astype(int if sites[name].discrete else float)
                     terms[name] = site["fn"].log_prob(site["value"])
 
-        Cut(program)({**arguments, "set_size": set_size})
+        with _HANDLERS:
+            Cut(program)({**arguments, "set_size": set_size})
         return terms
 
     inputs = {f"argument {name}": value for name, value in _abstract(shapes).items()}

@@ -62,7 +62,7 @@ def log_i0e(kappa: Array) -> Array:
 def _bessel_polynomial() -> np.ndarray:
     """I₀(κ) exp(−κ) √(κ + 8), in t = (κ − 8) / (κ + 8)."""
 
-    def ratio(t: np.ndarray) -> np.ndarray:
+    def ratio(t: Any) -> Any:
         return special.i0e(8 * (1 + t) / (1 - t)) * 4 / np.sqrt(1 - t)
 
     return chebyshev.cheb2poly(chebyshev.chebinterpolate(ratio, 32))

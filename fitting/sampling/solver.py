@@ -186,9 +186,6 @@ class Solver:
                 else:
                     log_likelihood[at], replicated[at], _ = self.exact.pointwise(levels, rng)
 
-        if self._emulation:
-            # Only one thread may trace the program.
-            self._replicate(each[0][0], np.zeros(shape[-1]), self._rng)
         in_parallel(fill, enumerate(self._rng.spawn(len(draws))))
         return log_likelihood, replicated
 

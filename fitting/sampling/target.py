@@ -11,7 +11,8 @@ import numpy as np
 from jax import Array
 from numpyro.infer import hmc_util
 
-from ...models.compiling import ahead, in_double, on_device, workers
+from ...models.compiling import ahead, for_chains, in_double, on_device
+from ...models.devices import workers
 from ..unknowns import Unknowns
 from .transport import Transport
 from .warp import Warp
@@ -75,7 +76,7 @@ class Target:
         self._likelihood, self._potentials = on_device(likelihood), list[Any]()
         self._still = np.zeros(size), np.eye(size), np.zeros(2, np.uint32)
         self._example = unknowns, likelihood, frame
-        self._transition = ahead(
+        self._transition = for_chains(
             _transition, self._example, np.zeros(3 * size + 4), *self._still[1:]
         )
         if unknowns.offsets:
@@ -123,7 +124,7 @@ class Target:
         """The potential alone at many points, [point, unknown]. The first call must be parallel."""
         if not self._potentials:
             self._potentials.append(
-                ahead(_potentials, self._example, np.zeros((_BATCH, self.size)))
+                for_chains(_potentials, self._example, np.zeros((_BATCH, self.size)))
             )
         (run,) = self._potentials
 

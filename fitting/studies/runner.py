@@ -12,15 +12,14 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import cloudpickle
-import jax
 
-from ...models import Observer
-from ...models.compiling import cache_environment, cores
+from ...models import Observer, devices
+from ...models.compiling import cache_environment
 from ..jobs import Job
 
 _MOST_WORKERS = 8
 """By default, since each holds about 600 MB."""
-_TRACING = threading.Lock()
+_ONE_FIT = threading.Lock()
 
 
 class Failure(NamedTuple):
@@ -41,9 +40,9 @@ def run(
         raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}.")
     if workers is None:
         # Processes would only fight over one accelerator's memory.
-        workers = min(cores(), _MOST_WORKERS) if jax.default_backend() == "cpu" else 1
+        workers = 1 if devices.accelerated() else min(devices.cores(), _MOST_WORKERS)
     if scheduler is None and min(workers, len(tasks)) <= 1:
-        return ((key, _attempt(task)) for key, task in tasks.items())
+        return zip(tasks, devices.each_fit(_attempt, tasks.values()), strict=True)
     pack = cache(cloudpickle.dumps)
     packed = {key: _packed(task, pack) for key, task in tasks.items()}
     return _on_cores(packed, workers) if scheduler is None else _on_dask(packed, scheduler)
@@ -67,8 +66,8 @@ _model = lru_cache(64)(cloudpickle.loads)
 
 
 def _work(packed: tuple[bytes, tuple[bytes, ...]]) -> Any:
-    # A Dask worker may have several threads, and only one at a time may trace a program.
-    with _TRACING:
+    # A Dask worker may have several threads, but one fit's chains fill its cores.
+    with _ONE_FIT:
         task = cloudpickle.loads(packed[0])
         pairs = zip(task.jobs, packed[1], strict=True)
         jobs = tuple(dataclasses.replace(job, model=_model(model)) for job, model in pairs)

@@ -57,6 +57,7 @@ def main() -> None:
     parser.add_argument("--peer", help="a Python with the packages in peers/requirements.txt")
     parser.add_argument("--only", action="append", help="such as 'command line' or PyVBMC")
     parser.add_argument("--empty", action="store_true", help="skip the runs with a warm cache")
+    parser.add_argument("--limit", type=float, default=3600, help="seconds for one process")
     parser.add_argument("--list", action="store_true")
     options = parser.parse_args()
     known = rows(options)
@@ -68,7 +69,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             for who, warm, command in known[name](Path(scratch) / "trials.csv"):
                 if who in (options.only or [who]):
-                    for line in runs(name, who, warm and not options.empty, *command):
+                    twice = warm and not options.empty
+                    for line in runs(name, who, twice, options.limit, *command):
                         print(line, flush=True)
 
 

@@ -34,6 +34,12 @@ _ZOO: dict[str, tuple[Any, ...]] = {
         {"sigma": 3, "step_2": 0.5, "step_3": 0.8},
         1,
     ),
+    "classes-decision-noise": (
+        "classification",
+        {"means": (0, 0), "sds": (3, 12), "decision_noise": True},
+        {"sigma": 3, "decision_noise": 0.7},
+        1,
+    ),
     "discounting": ("discounting", {}, {"sigma": 0.12}, 1),
     "estimation": ("estimation", {}, {"sigma": 0.1, **GAUSSIAN}, 1),
     "estimation-weber": (

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,7 +22,8 @@ class Timing(NamedTuple):
     output: str
 
 
-def measure(cache: Path, *command: object) -> Timing:
+def measure(cache: Path, *command: object, limit: float = 1e6) -> Timing:
+    """A process that outlasts `limit` seconds is stopped."""
     environment = os.environ | {
         "JAX_COMPILATION_CACHE_DIR": str(cache / "jax"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
@@ -31,7 +33,9 @@ def measure(cache: Path, *command: object) -> Timing:
     start = time.perf_counter()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with subprocess.Popen(list(map(str, command)), env=environment, text=True, **pipes) as process:  # type: ignore[call-overload]
+        (alarm := threading.Timer(limit, process.kill)).start()
         output = process.stdout.read()
+        alarm.cancel()
         _, status, usage = os.wait4(process.pid, 0)
     seconds, status = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
     return Timing(seconds, usage.ru_maxrss / 1024, status, output)
@@ -48,12 +52,16 @@ def least_ess(out: Path) -> float | None:
     return None
 
 
-def runs(name: str, who: str, warm: bool, *command: object) -> Iterator[str]:
+def runs(name: str, who: str, warm: bool, limit: float, *command: object) -> Iterator[str]:
     """Rows of a Markdown table. `OUT` in the command stands for a new folder."""
     with tempfile.TemporaryDirectory() as scratch:
         for cache in ("empty", "warm")[: 1 + warm]:
             (out := Path(scratch) / cache).mkdir()
-            timing = measure(Path(scratch), *(out if part == "OUT" else part for part in command))
+            parts = (out if part == "OUT" else part for part in command)
+            timing = measure(Path(scratch), *parts, limit=limit)
+            if timing.seconds > limit:
+                yield f"| {name} | {who} | {cache} | stopped at {limit:g} s | | |"
+                return
             ess = least_ess(out)
             rate = f"{ess / timing.seconds:.3g}" if ess else ""
             status = f" (exit status {timing.status})" * bool(timing.status)
