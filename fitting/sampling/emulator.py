@@ -133,9 +133,9 @@ class Workshop:
         count = len(self.axes)
         # Evenly spread points, by the additive recurrence on the generalized golden ratio.
         ratio = max(np.roots([1, *[0] * (count - 1), -1, -1]).real)
-        steps = np.arange(1, int(1.6 * len(self.powers)) + 3)[:, None] * ratio ** -np.arange(
-            1.0, count + 1
-        )
+        # The first, wide boxes need more to spare, or the polynomials make modes of their own.
+        nodes = int((1.2 if self.level else 1.6) * len(self.powers)) + 2
+        steps = np.arange(1, nodes + 1)[:, None] * ratio ** -np.arange(1.0, count + 1)
         u = np.cos(np.pi * ((0.5 + steps) % 1))
         each = chebyshev.chebvander(u, self.powers.max())
         return u, np.linalg.pinv(each[:, np.arange(count), self.powers].prod(-1))

@@ -38,7 +38,7 @@ def gaussian(at: AtNodes, nudge: Array | float = 0.0) -> Array:
     left, middle, right = at(0.7 * nudge + step * np.array([-1.0, 0.0, 1.0]))
     curvature = jnp.maximum(2 * middle - left - right, 1e-3)
     slope = (right - left) / 2
-    return middle + slope**2 / (2 * curvature) + 0.5 * log(2 * np.pi * step**2 / curvature)
+    return middle + (slope**2 / curvature - log(curvature) + jnp.log(2 * np.pi * step**2)) / 2
 
 
 def circular(at: AtNodes, nudge: Array | float = 0.0) -> Array:
