@@ -96,6 +96,8 @@ def items(column: pd.Series, bare: bool, set_size: pd.Series | None) -> pd.DataF
     marks = next((m for m in (";", "|", ",") if any(m in cell for cell in filled)), None)
     lists = [[p.strip(" '\"") for p in cell.strip("[]()").split(marks)] for cell in distinct]
     lengths = np.array([len(one) for one in lists])
+    if lengths.max() == 1 and any(cell.startswith("(") for cell in filled):
+        return None  # a spreadsheet may show −8 as (8)
     if not bracketed:
         numeric = all(_is_number(p) or p.lower() in BLANKS for one in lists for p in one)
         counted = set_size is not None and bool((lengths[codes] == set_size)[set_size > 0].all())

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ def read(path: Path, part: str | None) -> pd.DataFrame:
 
 
 def _text(path: Path, _: None) -> pd.DataFrame:
-    content = path.read_text(encoding="utf-8-sig")
+    content = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     if content.count("\n") > MOST_ROWS:
         raise ValueError(f"it has more than {MOST_ROWS:,} lines. Split it, say by subject.")
     # JATOS saves jsPsych's JSON as .txt.

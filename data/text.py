@@ -23,7 +23,8 @@ def _rows(text: str, separator: str, strict: bool = False) -> dict[int, list[str
     reader, rows = csv.reader(io.StringIO(text), **dialect), {}  # type: ignore[arg-type]
     try:
         for row in reader:
-            if any(map(str.strip, row)):
+            # A table copied from a page may keep its code fence.
+            if any(map(str.strip, row)) and not re.fullmatch(r"```\w*", "".join(row)):
                 rows[reader.line_num] = row
     except csv.Error:
         line = max(rows, default=0) + 1

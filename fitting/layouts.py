@@ -194,7 +194,9 @@ def _long_table(
         if 0.9 < pd.to_numeric(table[name], errors="coerce").notna().mean() < 1:
             columns.per_trial_or_item(displays.trials, name)  # names the stray text's row
         counts = text.value_counts()
-        for _, alike in counts.groupby(counts.index.str.casefold().str.strip(" .")):
+        for _, alike in counts.groupby(
+            counts.index.str.normalize("NFKC").str.casefold().str.strip(" .")
+        ):
             if alike.min() < alike.max() / 10:
                 spellings = " and ".join(map(repr, alike.index))
                 raise ValueError(f"'{name}' has the conditions {spellings}. Spell them alike")

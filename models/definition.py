@@ -46,6 +46,11 @@ class Definition:
     response_range: tuple[float, float] | None
     response_step: float
 
+    @property
+    def scoring(self) -> tuple[bool, int, float]:
+        """Two models' likelihoods can be compared only if this is the same."""
+        return self.coding.report == "estimate", self.coding.ratings, self.response_step
+
     def example(self, set_size: int = 3) -> Arguments:
         """Arguments of the simplest shapes, for questions about structure."""
         names = [*self.parameters, *(name for name, needed in self.columns.items() if needed)]

@@ -11,17 +11,28 @@ _LEAST_STIMULI = 20
 
 
 def check_turns(definition: Definition, trials: pd.DataFrame) -> None:
-    """Degrees on a circle measured in radians would wrap round it many times."""
+    """Degrees on a circle in radians wrap round it many times; the reverse fill a sliver of it."""
     world = definition.setup.world
     sites = world.program.sites(definition.example())
-    period = next((sites[name].period for name in world.measurement), None)
-    for name in (n for n in world.stimulus if period and columns.has(trials, n)):
+    if (period := sites[world.measurement[0]].period) is None:
+        return
+    for name in (n for n in world.stimulus if columns.has(trials, n)):
         values = columns.per_trial_or_item(trials, name)
-        if period and (span := np.nanmax(values) - np.nanmin(values)) > _MOST_TURNS * period:
+        span = np.ptp(values := np.unique(values[~np.isnan(values)]))
+        if span > _MOST_TURNS * period or (period >= 90 and _in_radians(values)):
             raise ValueError(
-                f"'{name}' spans {span:.4g}, but the model's circle is only {period:.4g} long."
+                f"'{name}' spans {span:.4g}, but the model's circle is {period:.4g} long."
                 " Check the units: period=180 means orientation in degrees, and 3.14159 in radians."
             )
+
+
+def _in_radians(values: np.ndarray) -> bool:
+    """Whether distinct values just fill π or 2π, or are whole degrees only once converted."""
+    if len(set(np.abs(values)) - {0}) < 5 or np.abs(values).max() > 2 * np.pi + 1e-3:
+        return False
+    fill, degrees = np.ptp(values) / np.pi, np.degrees(values)
+    full = len(values) >= 50 and (0.97 < fill < 1.001 or 1.94 < fill < 2.001)
+    return bool(full or np.abs(degrees - degrees.round()).max() < 0.04 and fill > 0.05)
 
 
 def check_spread(offsets: np.ndarray, expected: float, what: str, remedy: str) -> None:

@@ -52,6 +52,15 @@ def rivals(
     return fitting.factorial(base, **factors) if factors else {"": base}
 
 
+def merged(sets: Mapping[str, Mapping[str, fitting.Candidate]]) -> dict[str, fitting.Candidate]:
+    """Several models' `rivals` as one set. A model's name is added only where it is needed."""
+    return {
+        ", ".join(filter(None, [name * (len(sets) > 1 or not cell), cell])): candidate
+        for name, found in sets.items()
+        for cell, candidate in found.items()
+    }
+
+
 def saved(path: str, own: list[str]) -> fitting.Fit | fitting.Fits:
     """A saved fit, with whichever of the user's models it was made with."""
     errors = []

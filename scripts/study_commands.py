@@ -140,11 +140,7 @@ def _rivals(
     typed = a.values("--set", sets), formulas, a.assignments("--prior", priors), levels
     from . import options
 
-    found = {}
-    for name in names:
-        for cell, candidate in options.rivals(name, *typed).items():
-            found[", ".join(filter(None, [name * (len(names) > 1 or not cell), cell]))] = candidate
-    return found
+    return options.merged({name: options.rivals(name, *typed) for name in names})
 
 
 def _of_saved(

@@ -63,7 +63,7 @@ def read(file: Path) -> Plan:
             return options.from_file(located(value)) if ".py:" in value else arguments.value(value)
         return tuple(value) if isinstance(value, list) else value
 
-    candidates = {}
+    sets = {}
     for name, model in models.items():
         given = {key: setting(value) for key, value in model.get("set", {}).items()}
         factors = {}
@@ -73,22 +73,13 @@ def read(file: Path) -> Plan:
             named = isinstance(levels, dict)
             factors[factor] = {n: setting(v) for n, v in levels.items()} if named else levels
         typed = {key: str(prior) for key, prior in model.get("priors", {}).items()}
-        found = options.rivals(
-            names[name], given, _listed(model.get("formulas", [])), typed, factors
-        )
-        for cell, candidate in found.items():
-            candidates[", ".join(filter(None, [name * (len(models) > 1 or not cell), cell]))] = (
-                candidate
-            )
+        formulas = _listed(model.get("formulas", []))
+        sets[name] = options.rivals(names[name], given, formulas, typed, factors)
     checks["statistics"] = [
         options.from_file(located(s)) for s in _listed(checks.get("statistics", []))
     ]
-    return Plan(
-        candidates,
-        trials,
-        file.parent / study.get("out", f"results/{file.stem}"),
-        checks | sampling,
-    )
+    out = file.parent / study.get("out", f"results/{file.stem}")
+    return Plan(options.merged(sets), trials, out, checks | sampling)
 
 
 def _listed(value: str | list[Any]) -> list[str]:

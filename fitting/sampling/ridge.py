@@ -54,7 +54,7 @@ class Ridge:
 
     @classmethod
     def through(cls, target: Target, mode: Mode, unit: np.ndarray, always: bool) -> "Ridge | None":
-        """Along the direction that curves away from a straight step; or `always`, the widest."""
+        """Along the direction that curves most; unless `always`, only if it curves sharply."""
         if len(unit) < 2:
             return None
         root = _tightened(target, mode.y, mode.root, unit, rounds=5)
@@ -62,10 +62,8 @@ class Ridge:
         steps = 1.5 * (axes * widths).T * unit
         ends = in_parallel(target.at, [*(mode.y + steps), *(mode.y - steps)])
         loss = np.reshape([end.potential - mode.potential for end in ends], (2, -1)).min(0)
-        if loss[best := loss.argmax()] < _CURVED:
-            if not always:
-                return None
-            best = 0
+        if loss[best := loss.argmax()] < _CURVED and not always:
+            return None
         across = np.delete(steps, best, axis=0).T / 1.5
         direction, start = axes[:, best] / unit, _station(target, mode.y, across, unit)
         back, ahead = in_parallel(

@@ -72,15 +72,7 @@ def _matched(shares: Mapping[str, tuple[Fit, np.ndarray]], subject: str) -> dict
     ]
     common = sorted(set.intersection(*used) - {"subject"})
     for name, (fit, rows) in shares.items():
-        kinds = [
-            (
-                f.model.coding.report == "estimate",
-                f.model.coding.ratings,
-                f.model.definition.response_step,
-            )
-            for f in (fit, model_fit)
-        ]
-        if kinds[0] != kinds[1]:
+        if fit.model.definition.scoring != model_fit.model.definition.scoring:
             raise ValueError(
                 f"'{first}' and '{name}' do not predict the same responses. Give both the same"
                 " confidence and response_step."

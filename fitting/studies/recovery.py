@@ -109,9 +109,8 @@ def recover(
 
 def _check_alike(candidates: Mapping[str, Candidate], jobs: Mapping[str, list[Job]]) -> None:
     kinds = {
-        (len(jobs[name]), coding.report, coding.values, coding.ratings, step)
-        for name, one in candidates.items()
-        for coding, step in [(one.model.coding, one.model.definition.response_step)]
+        (len(jobs[name]), model.coding.report, model.coding.values, model.definition.scoring)
+        for name, model in ((name, one.model) for name, one in candidates.items())
     }
     if len(kinds) > 1:
         raise ValueError(

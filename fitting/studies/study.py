@@ -75,15 +75,7 @@ def study(
             jobs[name] = plan(candidate, trials)
         except ValueError as error:
             raise ValueError(f"Model '{name}': {error}") from None
-    if (
-        len(
-            {
-                (c.model.coding.ratings, c.model.definition.response_step)
-                for c in candidates.values()
-            }
-        )
-        > 1
-    ):
+    if len({one.model.definition.scoring for one in candidates.values()}) > 1:
         raise ValueError(
             "Give all the models the same confidence and response_step, to compare them."
         )

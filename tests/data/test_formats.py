@@ -2,6 +2,7 @@
 
 import json
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +67,29 @@ def test_every_format_gives_the_clean_table(tmp_path, name, seed):
     table = random_table(seed)
     WRITERS[name](table, tmp_path / name)
     pd.testing.assert_frame_equal(data.read_trials(tmp_path / name)[table.columns], table)
+
+
+def test_a_matlab_file_of_version_7_3(tmp_path):
+    """Those are HDF5 behind a header, with each array transposed."""
+    table = random_table(0).drop(columns="subject")
+    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+        fields = {"stimulus": table[ITEMS], "response": table[["response"]]}
+        file.create_group("data").attrs["MATLAB_class"] = np.bytes_("struct")
+        for name, values in fields.items():
+            file[f"data/{name}"] = values.to_numpy(float).T
+            file[f"data/{name}"].attrs["MATLAB_class"] = np.bytes_("double")
+    with (tmp_path / "new.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    names = [*ITEMS, "response"]
+    pd.testing.assert_frame_equal(data.read_trials(tmp_path / "new.mat")[names], table[names])
+
+
+def test_fences_and_loose_accents_change_nothing_and_a_number_in_brackets_is_no_list(tmp_path):
+    (file := tmp_path / "a.csv").write_text(
+        "```csv\nsubject,stimulus\n\u00e9,(8)\ne\u0301,4\n```\n", encoding="utf-8"
+    )
+    table = data.read_trials(file)
+    assert table.to_dict("list") == {"subject": ["é", "é"], "stimulus": ["(8)", "4"]}
 
 
 LAB = """Participant,Phase,Ori 1,Ori 2,key.keys,side,stimulus

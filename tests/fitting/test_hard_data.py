@@ -2,6 +2,7 @@
 
 import arviz_stats
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from scipy import optimize, special, stats
 
 from observerzoo import fitting, models
 from observerzoo.fitting import loo
+from observerzoo.fitting.jobs import plan
 
 MODEL = models.Discrimination()
 DESIGN = pd.DataFrame({"stimulus": np.resize([-2.0, -1, 1, 2], 200)})
@@ -157,6 +159,21 @@ def test_radians_for_degrees_or_the_reverse_are_refused(name, settings, factor):
     angles = trials.filter(regex="^(stimulus|before|after)") * factor
     with pytest.raises(ValueError, match="units"):
         fit(trials.assign(**angles), model)
+
+
+def tilt(sigma):
+    right = numpyro.sample("right", dist.Bernoulli(0.5))
+    stimulus = numpyro.sample("stimulus", models.noise(40 * right - 20.0, 20.0**-2, 180))
+    numpyro.sample("measurement", models.noise(stimulus, sigma**-2, 180))
+
+
+@pytest.mark.parametrize("degrees", [np.linspace(-89.7, 89.9, 60), np.arange(-30, 30, 7)])
+def test_radians_are_refused_on_a_circle_of_ones_own_but_small_angles_are_not(degrees):
+    model = models.Observer(tilt, "right", {"sigma": dist.LogNormal(1, 1)})
+    with pytest.raises(ValueError, match="units"):
+        fit(pd.DataFrame({"stimulus": np.radians(degrees).round(3), "response": 1}), model)
+    for small in (np.linspace(-3, 3, 61), np.linspace(-1.5, 1.5, 61), np.arange(-4, 5) / 2):
+        assert plan(fitting.Candidate(model), pd.DataFrame({"stimulus": small, "response": 1}))
 
 
 def test_179_and_1_degrees_are_2_apart():

@@ -36,6 +36,17 @@ def test_a_fit_saved_in_format_1_still_opens_whole():
     assert fitting.compare({"a": fit, "b": fit}).table()["difference"].tolist() == [0, 0]
 
 
+def test_a_group_saved_in_format_1_still_opens_whole():
+    """The sample is two chains of 20 draws for 8 simulated trials from each of two subjects."""
+    fit = fitting.load(SAMPLE.with_name("format_1_group.nc"))
+    assert fit.hierarchical and list(fit.trials.subject.unique()) == ["007", "S2"]
+    assert len(fit.summary("member")) == len(fit.summary("offset")) == 2
+    chances = fit.predict(fit.trials)[["p_0", "p_1"]].to_numpy()[np.arange(16), fit.trials.response]
+    stored = np.exp(fit.idata["log_likelihood"]["response"]).mean(("chain", "draw"))
+    np.testing.assert_allclose(chances, stored, atol=1e-6)
+    assert np.isfinite(fit.sensitivity()["prior"]).all()
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_any_labels_and_rows_survive_the_round_trip(tmp_path, seed):
     rng = np.random.default_rng(seed)

@@ -55,8 +55,8 @@ def test_acerbi_unity_judgements(real_data, subject):
     assert_matches_the_authors(validate.acerbi2018(real_data, (subject,)))
 
 
-@pytest.mark.slow
 def test_acerbi_interval_timing(real_data):
+    """A fifth of the sensory noise's SD comes from a thin, curved tail with 2% of the mass."""
     assert_matches_the_authors(validate.acerbi2012(real_data))
 
 
