@@ -303,15 +303,11 @@ def dobs2017(folder: Path) -> pd.DataFrame:
     return pd.Series(published).to_frame("published median").join(ours)
 
 
-def adler_comparison(folder: Path, task: str) -> Any:
-    model = models.Classification(**ADLER_TASKS[task], confidence=4)
+def adler_models(folder: Path) -> pd.DataFrame:
+    model = models.Classification(**ADLER_TASKS["A"], confidence=4)
     levels = {"Bayesian": "zero", "fixed": "fixed", "linear": "linear", "quadratic": "quadratic"}
     rivals = fitting.factorial(fitting.Candidate(model, BY_DIFFICULTY), criterion=levels)
-    return compared(rivals, adler_trials(folder, task)).comparison
-
-
-def adler_models(folder: Path) -> pd.DataFrame:
-    return pd.concat({task: adler_comparison(folder, task).table() for task in ADLER_TASKS})
+    return compared(rivals, adler_trials(folder, "A")).comparison.table("aic")
 
 
 def calibrated(name: str) -> Any:

@@ -74,3 +74,10 @@ MATCHES = {
         _own, [f"{HERE / 'own_model.py'}:model"], {"PyVBMC": (False, "simulation.py", "sameness")}
     ),
 }
+
+STUDY = Match(
+    MATCHES["hierarchical-search"].trials,
+    ["visual-search", *_SEARCH[:2], "--formula=sigma ~ 0 + C(set_size)"]
+    + ["--factor=precision=equal,variable", "--factor=rule=optimal,max"],
+    {},
+)

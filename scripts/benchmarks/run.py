@@ -45,7 +45,12 @@ def rows(options: argparse.Namespace) -> dict[str, Callable[[Path], Iterator[Com
             [("command line", False, [OBSERVERZOO, *sizes.workflow(name, file)])]
         )
 
-    found = {f"peers/{name}": match(name) for name in matches.MATCHES}
+    def study(file: Path) -> Iterator[Command]:
+        matches.STUDY.trials(options.data).to_csv(file, index=False)
+        model, *rest = matches.STUDY.arguments
+        yield "command line", False, [OBSERVERZOO, "compare", model, file, *rest, "--out", "OUT"]
+
+    found = {f"peers/{name}": match(name) for name in matches.MATCHES} | {"peers/study": study}
     found |= {name: simulated(row) for name, row in sizes.ROWS.items()}
     return found | {f"workflow/{name}": workflow(name) for name in sizes.WORKFLOWS}
 
