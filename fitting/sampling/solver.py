@@ -6,6 +6,7 @@ from importlib import import_module
 import numpy as np
 
 from ...models.behaviour.crossings import Crossings
+from ...models.behaviour.items import Items
 from ...models.behaviour.route import FINEST
 from ...models.design import Levels
 from ..problem import Evaluator, Likelihood, Problem
@@ -50,13 +51,16 @@ class Solver:
         self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
         self._emulation: Emulation | None = None
         self._near: Landscape | None = None
+        self._feasible, self._emulable = problem.experiment.route is Items, True
+        """Whether exact gradients are slow but would do, and whether an emulator has not failed."""
         self._target, self.exact = self._compile(problem.likelihood(0), None, 0)
 
     def solve(self, progress: Progress) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
         problem, rng, self._progress = self.problem, self._rng, progress
         simulation = accuracy.Simulation(problem, rng)
-        finest = _FINEST_COSTLY if self.exact.likelihood.behaviour.route.costly else FINEST
+        costly = self.exact.likelihood.behaviour.route.costly and not self._feasible
+        finest = _FINEST_COSTLY if costly else FINEST
         for level in range(finest):
             # Other compilations, and a slow import, overlap with the target's.
             finer = Evaluator(problem, problem.likelihood(level + 1))
@@ -89,13 +93,13 @@ class Solver:
     ) -> tuple[Target, Evaluator]:
         """What the chains sample, and the likelihood itself."""
         problem = self.problem
-        if likelihood.behaviour.route.costly:
+        if likelihood.behaviour.route.costly and self._emulable:
             exact = exact or Evaluator(problem, likelihood)
             start = self._emulation.box if self._emulation else self._prior_draws
             self._emulation = Emulation.of(problem, exact, level, start)
             if self._emulation:
                 return self._emulation.target, exact
-        target = Target(problem.unknowns, likelihood.condensed())
+        target, self._emulation = Target(problem.unknowns, likelihood.condensed()), None
         return target, exact or Evaluator(problem, likelihood)
 
     def _attempt(
@@ -121,7 +125,11 @@ class Solver:
         self._sample(chains)
         self._progress.tell("Checking the likelihood")
         error = self._error(target, finer, chains.draws)
-        return (chains, error) if last or not error.matters else None
+        if last or not error.matters:
+            return chains, error
+        if self._emulation and self._feasible:
+            self._emulable = not self._error(target, self.exact, chains.draws).matters
+        return None
 
     def _survey(self, target: Target) -> Landscape:
         problem = self.problem

@@ -19,7 +19,7 @@ from .interpolation import Bucket, cubic_weights, probes_for
 from .route import Mixture, Route, Setup, blockwise, pytree, static
 
 _TABLE = (32, 80, 256, 640, 1600)
-_NODES = (21, 57, 101, 251, 601)
+_NODES = (25, 57, 101, 251, 601)
 _PROBES = (16, 32, 128, 256, 512)
 _REACH = 5.0
 _BLUR, _BLUR_AT_A_JUMP = 0.7, 0.52

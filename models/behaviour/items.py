@@ -19,6 +19,7 @@ from .route import Route, Setup, between, blockwise, join, pytree, static
 _PROBES = (20, 28, 44, 96, 256)
 _JITTERS = (9, 19, 41, 81, 161)
 _MOST_BUCKETS = 6
+_MOST_RUNGS_PER_GRADIENT = 100_000
 
 
 @pytree
@@ -68,6 +69,14 @@ class Items(Route):
     @property
     def tolerance(self) -> float:
         return 2e-4 if self.table is None else 1.5e-3
+
+    @property
+    def costly(self) -> bool:
+        """Only localization at equal precision: the others are too far from polynomials."""
+        items = sum(bucket.width * bucket.weights.shape[-1] for bucket in self.buckets)
+        rungs = items * POOLINGS["argmax"](self.setup.level).size
+        located = self.setup.pooling == "argmax" and self.table is None
+        return located and rungs > _MOST_RUNGS_PER_GRADIENT
 
     def __call__(self, levels: Levels) -> Array:
         setup = self.setup

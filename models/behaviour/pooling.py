@@ -130,6 +130,15 @@ def _invert_jvp(primals: Summary, tangents: Summary) -> tuple[Array, Array]:
     return product[0].sum(-2), change.sum((0, -2))
 
 
+@jax.custom_jvp
+def _product(factors: Array) -> Array:
+    """Over the first axis, of positive factors."""
+    return kept(reduce(jnp.multiply, factors))
+
+
+_product.defjvps(lambda tangent, product, factors: product * jnp.sum(tangent / factors, axis=0))
+
+
 @dataclass(frozen=True)
 class Argmax:
     """P(item i wins) = ∫ Π_{j≠i} Fⱼ dFᵢ, with each item's CDF F taken on a fixed ladder."""
@@ -150,7 +159,7 @@ class Argmax:
         wins = jnp.zeros_like(below[:, 0])
         for node in (0.5 - 0.5 / math.sqrt(3), 0.5 + 0.5 / math.sqrt(3)):
             inside = jnp.maximum(below + node * rise, 1e-9)
-            wins += jnp.sum(rise / inside * reduce(jnp.multiply, inside), axis=1)
+            wins += jnp.sum(rise / inside * _product(inside), axis=1)
         return wins / wins.sum(0)
 
 

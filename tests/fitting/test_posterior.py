@@ -13,6 +13,8 @@ import xarray as xr
 from scipy import special, stats
 
 from observerzoo import fitting, models
+from observerzoo.fitting.sampling import emulator
+from observerzoo.models.behaviour import items
 
 
 def assert_equals_grid(draws, grid, log_posterior):
@@ -109,6 +111,24 @@ def test_a_rule_with_many_crossings_is_not_fitted_as_if_it_had_few():
     fit = fitting.fit(model, trials, fixed={"sigma": 0.5, "lapse": 0.02}, progress=False)
     assert fit.converged and fit.notes.level > 0
     assert abs(fit.summary()["mean"]["pitch"] - 0.9) < 3.5 * fit.summary()["sd"]["pitch"] < 0.1
+
+
+def test_localization_is_emulated_unless_the_emulator_proves_wrong(monkeypatch):
+    model, fixed = models.VisualSearch(report="location", spread=8), {"lapse": 0.05}
+    trials = model.simulate(60, sigma=5, **fixed)
+    monkeypatch.setattr(items, "_MOST_RUNGS_PER_GRADIENT", 0)
+    emulated = fitting.fit(model, trials, fixed=fixed, progress=False)
+    true = emulator.Workshop.fit
+
+    def wrong(self, box, log_likelihood):
+        return true(self, box, log_likelihood and (lambda levels: 2 * log_likelihood(levels)))
+
+    monkeypatch.setattr(emulator.Workshop, "fit", wrong)
+    exact = fitting.fit(model, trials, fixed=fixed, progress=False)
+    assert emulated.converged and emulated.notes.emulated
+    assert exact.converged and not exact.notes.emulated
+    first, second = (fit.summary().loc["sigma"] for fit in (emulated, exact))
+    assert abs(first["mean"] - second["mean"]) < 4 * second["sd"] * np.sqrt(2 / 400)
 
 
 def test_an_emulated_likelihood_equals_a_dense_grid():
