@@ -75,9 +75,12 @@ MATCHES = {
     ),
 }
 
-STUDY = Match(
-    MATCHES["hierarchical-search"].trials,
-    ["visual-search", *_SEARCH[:2], "--formula=sigma ~ 0 + C(set_size)"]
-    + ["--factor=precision=equal,variable", "--factor=rule=optimal,max"],
-    {},
-)
+STUDY = """
+[data]
+files = "trials.csv"
+
+[models.visual-search]
+set = { distractor = "uniform", period = 180 }
+formulas = ["sigma ~ 0 + C(set_size)"]
+factors = { precision = ["equal", "variable"], rule = ["optimal", "max"] }
+"""

@@ -46,9 +46,9 @@ def rows(options: argparse.Namespace) -> dict[str, Callable[[Path], Iterator[Com
         )
 
     def study(file: Path) -> Iterator[Command]:
-        matches.STUDY.trials(options.data).to_csv(file, index=False)
-        model, *rest = matches.STUDY.arguments
-        yield "command line", False, [OBSERVERZOO, "compare", model, file, *rest, "--out", "OUT"]
+        matches.MATCHES["hierarchical-search"].trials(options.data).to_csv(file, index=False)
+        (plan := file.with_name("study.toml")).write_text(matches.STUDY, encoding="utf-8")
+        yield "command line", False, [OBSERVERZOO, "study", plan, "--out", "OUT"]
 
     found = {f"peers/{name}": match(name) for name in matches.MATCHES} | {"peers/study": study}
     found |= {name: simulated(row) for name, row in sizes.ROWS.items()}
