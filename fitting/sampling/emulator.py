@@ -30,6 +30,8 @@ Box = dict[str, np.ndarray]
 
 _MOST_AXES = 7
 _TERMS = 35
+_MOST_DEGREE = (4, 5, 9)
+"""By level. Few trials leave a wide box, over which low degrees do not settle."""
 _LAPSE = 0.01
 """The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
 
@@ -120,8 +122,8 @@ class Workshop:
 
     @cached_property
     def powers(self) -> np.ndarray:
-        """Every product of polynomials up to a total degree of 3 to 5, as the level affords."""
-        count, higher = len(self.axes), (4, 5) if self.level else (4,)
+        """Every product of polynomials up to a total degree of 3 or more, as the level affords."""
+        count, higher = len(self.axes), range(4, _MOST_DEGREE[min(self.level, 2)] + 1)
         degree = max([3, *(n for n in higher if math.comb(n + count, n) <= _TERMS * 2**self.level)])
         return np.array(
             [p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree]
