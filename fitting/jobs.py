@@ -59,7 +59,9 @@ class Job:
         """With the trials' own responses, unless simulated ones are given."""
         specification = self.specification
         return Problem(
-            binding.experiment(self.model, self.displays, specification.index),
+            binding.experiment(
+                self.model, self.displays, specification.index, specification.unknowns.fixed
+            ),
             Quantities(specification.unknowns, specification.layouts),
             self.response if response is None else response,
             not in_zoo(self.model),

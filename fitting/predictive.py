@@ -8,9 +8,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from ..models import binding
-from ..models.behaviour.responses import Behaviour, Choices
-from ..models.behaviour.route import FINEST
+from ..models import binding, refinement
+from ..models.behaviour.responses import Behaviour, Choices, in_span
 from ..models.compiling import in_double
 from ..models.design import Levels
 from ..models.experiment import Experiment, respond
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from .results import Fit
 
 _SETTLED = 0.002
+_SETTLING_DRAWS = 2
 
 
 def spaced(total: int, count: int) -> np.ndarray:
@@ -58,9 +58,10 @@ def bind(
             parts.offsets[number] = np.hstack([parts.offsets[number], fresh])
         index[name], drawn[name] = layout.index, layout.predictor.levels(parts)
     fixed = {name: value.levels for name, value in held.items()}
-    experiment = binding.experiment(model, displays, index)
+    draws = [fixed | {name: v[i] for name, v in drawn.items()} for i in range(len(rows))]
+    experiment = binding.experiment(model, displays, index, draws[0])
     experiment = replace(experiment, span=binding.response_span(model.definition, fit.displays))
-    return experiment, [fixed | {n: v[i] for n, v in drawn.items()} for i in range(len(rows))]
+    return experiment, draws
 
 
 @in_double
@@ -68,10 +69,11 @@ def table(fit: "Fit", trials: pd.DataFrame, count: int, given: Mapping[str, Any]
     """p(response | stimulus, data): Step 3 averaged over the posterior."""
     model, displays = fit.model, fit.model.displays(trials)
     experiment, draws = bind(fit, displays, "posterior", count, given)
-    behaviour = _settled(experiment, draws[0])
+    behaviour = _settled(experiment, draws)
     mean: Any = sum(_expected(behaviour, levels) for levels in draws) / len(draws)
     if model.coding.report == "estimate":
-        return trials.assign(response_mean=mean[:, 0], response_sd=_sd(mean))
+        centre, sd = _from_moments(mean, behaviour)
+        return trials.assign(response_mean=centre, response_sd=sd)
     return model.coding.with_probabilities(trials, model.coding.by_column(mean, displays))
 
 
@@ -81,31 +83,42 @@ def _expected(behaviour: Behaviour, levels: Levels) -> Any:
     if isinstance(responses, Choices):
         return np.asarray(responses.probability)
     mean, sd = jax.device_get(responses.moments())
-    return np.column_stack([mean, mean**2 + sd**2])
+    if behaviour.period is not None:
+        unit = behaviour.period / (2 * np.pi)
+        return np.exp(1j * mean / unit - (sd / unit) ** 2 / 2)
+    offset = mean - behaviour.span[0]
+    return np.column_stack([offset, offset**2 + sd**2])
 
 
-def _sd(moments: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.maximum(moments[:, 1] - moments[:, 0] ** 2, 0))
+def _from_moments(moments: np.ndarray, behaviour: Behaviour) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the SD, from an average of `_expected`."""
+    if (period := behaviour.period) is not None:
+        log_vector, unit = np.log(moments), period / (2 * np.pi)
+        sd = unit * np.sqrt(np.maximum(-2 * log_vector.real, 0))
+        return in_span(unit * log_vector.imag, behaviour.span, period), sd
+    variance = moments[:, 1] - moments[:, 0] ** 2
+    return behaviour.span[0] + moments[:, 0], np.sqrt(np.maximum(variance, 0))
 
 
-def _settled(experiment: Experiment, levels: Levels) -> Behaviour:
-    """The coarsest resolution that the next one agrees with."""
-    behaviour = experiment.behaviour(0)
-    for level in range(1, FINEST + 1):
-        finer = experiment.behaviour(level)
-        rough, fine = _expected(behaviour, levels), _expected(finer, levels)
+def _settled(experiment: Experiment, draws: list[Levels]) -> Behaviour:
+    """The coarsest resolution that the next one agrees with, at a few draws."""
+    level = 0
+    for row in spaced(len(draws), _SETTLING_DRAWS):
         if experiment.setup.mind.report == "estimate":
-            rough, fine = (np.array([m[:, 0], _sd(m)]) / _sd(fine) for m in (rough, fine))
-        if np.abs(rough - fine).max() < max(_SETTLED, 2 * finer.route.tolerance):
-            break
-        behaviour = finer
-    return behaviour
+            none = np.zeros((len(experiment.design), 0))
+            found = refinement.estimates(experiment, draws[row], none, level)
+        else:
+            found = refinement.probabilities(experiment, draws[row], level, _SETTLED)
+        experiment, level = found.experiment, found.level - 1
+    return experiment.behaviour(level)
 
 
 @in_double
 def log_likelihoods(fit: "Fit", count: int) -> np.ndarray:
     """Computed afresh at `count` of the fit's draws: [draw, trial]."""
     experiment, draws = bind(fit, fit.displays, "posterior", count, {})
+    if fit.notes.route != experiment.route.name:
+        experiment = experiment.general() or experiment
     behaviour, response = experiment.behaviour(fit.notes.level), fit.model.coding.read(fit.displays)
     return np.array([respond(behaviour, levels).log_prob(response) for levels in draws])
 

@@ -1,6 +1,7 @@
 """Bind an observer to a table of trials and to parameters, giving an `Experiment`."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -106,9 +107,16 @@ def spread(model: "Observer", scale: Scale) -> Levels:
 
 
 def experiment(
-    model: "Observer", displays: Displays, index: Mapping[str, np.ndarray]
+    model: "Observer",
+    displays: Displays,
+    index: Mapping[str, np.ndarray],
+    in_use: Levels,
+    shortcuts: bool = True,
 ) -> Experiment:
-    """`index` says which of a parameter's levels applies, [trial] or [trial, item]."""
+    """`index` says which of a parameter's levels applies, [trial] or [trial, item].
+
+    `in_use` has the levels of the parameters whose values are known.
+    """
     definition = model.definition
     if displays.trials.attrs.get(UNPLACED):
         for name in (
@@ -117,11 +125,13 @@ def experiment(
             raise ValueError(f"{name} varies between items, so {displays.trials.attrs[UNPLACED]}")
     laid_out, levels = design(definition, displays, index, definition.setup.world.stimulus)
     plausible = spread(model, model.scale(displays))
-    route, setup = structure.choose(definition.setup, laid_out, levels, plausible)
     reference = {n: np.full(i.max() + 1, np.median(plausible[n])) for n, i in index.items()}
-    span = response_span(definition, displays)
-    count, step = definition.coding.count, definition.response_step
-    return Experiment(setup, route, laid_out, levels, reference, count, span, step)
+    responses = definition.coding, response_span(definition, displays), definition.response_step
+    bound = Experiment(definition.setup, laid_out, levels, reference, *responses)
+    if not shortcuts:
+        return bound
+    route, setup, symmetry = structure.choose(definition.setup, laid_out, levels, in_use, plausible)
+    return replace(bound, setup=setup, route=route, symmetry=symmetry)
 
 
 def response_span(definition: Definition, displays: Displays) -> tuple[float, float]:
@@ -129,6 +139,12 @@ def response_span(definition: Definition, displays: Displays) -> tuple[float, fl
     if definition.response_range or definition.coding.report != "estimate":
         return definition.response_range or (0.0, 1.0)
     seen = shown_stimuli(definition, displays)
+    if (period := definition.setup.mind.period) is not None:
+        # The whole circle, cut where the prior cuts it, or else as the stimuli are written.
+        middle = definition.setup.mind.site(definition.example()).middle
+        if np.abs(seen - middle).max() > period / 2:
+            middle = period / 2 * (seen.min() >= 0)
+        return middle - period / 2, middle + period / 2
     if "response" in displays.trials:
         seen = np.append(seen, columns.numbers(displays.trials, "response", blanks=True))
     low, high = float(np.nanmin(seen)), float(np.nanmax(seen))
@@ -137,9 +153,9 @@ def response_span(definition: Definition, displays: Displays) -> tuple[float, fl
 
 
 def at_values(
-    model: "Observer", displays: Displays, given: Mapping[str, Any]
+    model: "Observer", displays: Displays, given: Mapping[str, Any], shortcuts: bool = True
 ) -> tuple[Experiment, Levels]:
     """The experiment, and the levels, for parameter values given outright."""
     varying = values(model, displays, given)
-    bound = experiment(model, displays, {name: v.index for name, v in varying.items()})
-    return bound, {name: v.levels for name, v in varying.items()}
+    index, levels = ({n: getattr(v, part) for n, v in varying.items()} for part in ("index", "levels"))
+    return experiment(model, displays, index, levels, shortcuts), levels

@@ -57,3 +57,5 @@ class CausalInference(Observer):
     def check(self, trials: pd.DataFrame) -> None:
         stimuli = columns.per_trial_or_item(trials, "stimulus")
         units.check_spread(stimuli, self.arguments["spread"], "0", "spread")
+        remedy = "Centre the stimuli on 0, or raise spread."
+        units.check_beliefs(self, stimuli.ravel(), 0.0, self.arguments["spread"], remedy)

@@ -84,3 +84,5 @@ class Classification(Observer):
         centre, expected = np.mean(self.means), self.scale(self.displays(trials))
         offsets = columns.numbers(trials, "stimulus") - centre
         units.check_spread(offsets, expected, f"{centre:g}", "means and sds")
+        remedy = "Set means and sds to the classes that the subject learnt."
+        units.check_beliefs(self, offsets + centre, self.means, self.sds, remedy)

@@ -21,17 +21,23 @@ class Coding:
     ratings: int = 0
     names: tuple[str, ...] = ()
     """What each value means, for messages and plots."""
+    growth: tuple[int, int] | None = None
+    """(a, b), if a display of N items allows a + b N responses."""
 
     @property
     def count(self) -> int:
         return len(self.values) * max(self.ratings, 1)
+
+    def counts(self, set_size: np.ndarray) -> np.ndarray | None:
+        """The number of responses on each trial, unless it is `count` on all."""
+        return self.growth and self.growth[0] + self.growth[1] * set_size
 
     def labels(self, width: int) -> list[str]:
         """A label for each of `width` columns of probabilities."""
         if self.report == "item":
             return [str(number + 1) for number in range(width)]
         if not self.ratings:
-            return [str(value) for value in self.values]
+            return [str(self.values[0] + number) for number in range(width)]
         written = self.write(np.arange(self.count))
         return [f"{r}_{c}" for r, c in zip(written["response"], written["confidence"], strict=True)]
 
@@ -55,6 +61,12 @@ class Coding:
                 problem = f"'response' is {number[wrong][0]}, but that item's stimulus is blank."
                 columns.refuse(trials, wrong, f"{problem} Give the number of a stimulus column.")
             return chosen.argmax(1)
+        if (counts := self.counts(displays.set_size)) is not None:
+            if (wrong := (displays.shown & (displays.slot >= displays.set_size[:, None])).any(1)).any():
+                problem = "a blank comes before a stimulus, so the response could mean either."
+                columns.refuse(trials, wrong, f"{problem} Move the stimuli to the first columns.")
+            first, meaning = self.values[0], "a value of the inferred site at that set size"
+            return columns.whole_numbers(trials, "response", first, first + counts - 1, meaning) - first
         names = self.names or ("",) * len(self.values)
         meaning = " or ".join(
             f"{v} ({n})" if n else str(v) for v, n in zip(self.values, names, strict=True)

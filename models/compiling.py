@@ -1,5 +1,6 @@
 """How this package compiles and in what precision. Compiling takes most of a small fit."""
 
+import threading
 from collections.abc import Callable
 from functools import cache, lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -11,6 +12,9 @@ from . import devices
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+HANDLERS = threading.RLock()
+"""Held while a program is traced, for NumPyro keeps its handlers in one stack for all threads."""
 
 # On the CPU the classic emitter compiles twice as fast, and its code runs as fast.
 _CLASSIC = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}

@@ -13,8 +13,10 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from .definition import believing
 from .observer import Observer
 from .parameters import PRIOR_MEAN, PRIOR_SD, SIGMA
+from .program import Program
 from .settings import one_of
 
 
@@ -66,7 +68,7 @@ class CueCombination(Observer):
         one_of("belief", belief, "flat", "gaussian")
         priors = {"sigma": SIGMA}
         if belief == "flat":
-            options.setdefault("beliefs", with_a_flat_prior)
+            options["beliefs"] = believing(Program(with_a_flat_prior), options.get("beliefs"))
         else:
             priors |= {"prior_mean": PRIOR_MEAN, "prior_sd": PRIOR_SD}
         if (

@@ -15,6 +15,8 @@ from .coding import Coding
 from .columns import suggest
 from .compiling import in_double
 from .criteria import Criteria
+from .inference import circles
+from .inference.joint import Joint
 from .inference.marginal import Marginal
 from .inference.mind import DERIVED, Mind, Report
 from .parameters import DECISION_NOISE, LAPSE, Parameter, spread_of
@@ -116,12 +118,19 @@ def define(
 
     report: Report = options["report"] or ("choice" if site.values else "estimate")
     given = tuple(dict(options["given"] or {}).items())
-    mind = Mind(Marginal(belief), infer, report, given, rule, readout=options["readout"])
+    _check_report(site, report, rule, options["readout"])
+    asked = {"estimate", "estimate_sd"} & (rule.arguments.keys() if rule else set())
+    joint = Joint(belief)
+    if not site.values or asked or (report == "estimate" and rule is None):
+        joint = Joint(belief, infer, circles.period(belief, infer, world.measurement, arguments))
+    mind = Mind(Marginal(joint), infer, report, given, rule, readout=options["readout"])
     mind.marginal.latents(arguments, mind.fixed(dict.fromkeys(world.seen)))
     if site.values and report == "choice":
         larger = belief.sites(_example(names, per_item, 4))[infer].values
-        if larger != site.values:
+        if larger != site.values and len(site.values) == arguments["set_size"]:
             mind = replace(mind, report="item")
+        elif larger != site.values:
+            mind = replace(mind, report="class")
         elif len(site.values) > 2 and (rule is None or _scores(world, mind, arguments)):
             mind = replace(mind, report="class")
 
@@ -142,6 +151,8 @@ def define(
 
     own = site.values if site.values and (mind.report == "class" or len(site.values) == 2) else None
     coding = Coding(mind.report, own or (0, 1), options["confidence"], response_names)
+    if mind.report in ("class", "item"):
+        coding = _growing(coding, belief, infer, names, per_item)
     columns = {n: needed and n not in defaults for n, needed in read.items() if n not in parameters}
     span, step = options["response_range"], number("response_step", options["response_step"])
     if span is not None and not (np.shape(span) == (2,) and span[0] < span[1]):
@@ -153,8 +164,17 @@ def define(
 
 
 def _belief(true: Program, beliefs: Any) -> Program:
+    if isinstance(beliefs, Program):
+        return beliefs
     if callable(beliefs):
         return Program(beliefs, true.settings)
+    return believing(true, beliefs)
+
+
+def believing(true: Program, beliefs: Any) -> Any:
+    """The program with the arguments that `beliefs` maps to others, unless that is a program."""
+    if callable(beliefs):
+        return beliefs
     for name in dict(beliefs or {}).keys() - true.arguments.keys():
         problem = f"beliefs names '{name}', which is no argument of the program."
         raise ValueError(f"{problem} {suggest(name, true.arguments)}")
@@ -184,8 +204,8 @@ def _check_sites(
             if role != "stimulus" and among[name].family is None:
                 raise ValueError(f"Site '{name}' is deterministic. Draw it with numpyro.sample.")
     site = believed[infer]
-    if site.shape or (site.values is None and site.period and site.family is not dist.Uniform):
-        raise ValueError(f"The inferred site '{infer}' must be one number, discrete or on a line.")
+    if site.shape:
+        raise ValueError(f"The inferred site '{infer}' must be one number, outside any plate.")
 
     parents = world.program.parents(arguments)
     sources = ancestors(parents, world.measurement, world.stimulus)
@@ -201,6 +221,42 @@ def _check_sites(
             f" trial's stimulus does not fix its noise. Add '{name}' to stimulus= and to the table."
         )
     return site
+
+
+def _check_report(site: Site, report: Report, rule: Program | None, readout: str) -> None:
+    """Refuse a response that the posterior over this site cannot give."""
+    asked = rule.arguments.keys() if rule else set()
+    for name in asked & {"d", "local_d", "log_posterior"} if not site.values else ():
+        raise ValueError(
+            f"The rule asks for {name}, but '{site.name}' is continuous. Ask for estimate and"
+            " estimate_sd, or infer a discrete site."
+        )
+    if report == "estimate" and rule is None and len(site.values or ()) == 2:
+        raise ValueError(
+            f"report='estimate' needs a quantity, but '{site.name}' is one of two alternatives."
+            " Leave report out, give a rule that returns the estimate, or infer a continuous site."
+        )
+    if readout == "map" and site.atoms:
+        raise ValueError(
+            f"Site '{site.name}' has point masses, whose density has no height to compare. Use"
+            " readout='mean', or give each point a small width."
+        )
+
+
+def _growing(
+    coding: Coding, belief: Program, infer: str, names: list[str], per_item: tuple[str, ...]
+) -> Coding:
+    """With the number of responses at each set size, if it grows, as "absent, or which item"."""
+
+    def values(set_size: int) -> tuple[int, ...]:
+        return belief.sites(_example(names, per_item, set_size))[infer].values or ()
+
+    if values(3) == values(4):
+        return coding
+    first, step = len(values(3)), len(values(4)) - len(values(3))
+    if len(values(6)) != first + 3 * step or values(3)[0] != values(6)[0] or step < 0:
+        raise ValueError(f"The number of values of '{infer}' must grow evenly with the set size.")
+    return replace(coding, growth=(first - 3 * step, step))
 
 
 def _scores(world: World, mind: Mind, arguments: Arguments) -> bool:

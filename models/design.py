@@ -67,6 +67,17 @@ class Design:
         )
         return self.take(first), inverse
 
+    def kinds(self, levels: Levels, most: int) -> np.ndarray:
+        """Some trials that show everything between them: each set size, each value of each argument
+        and stimulus, or `most` of them from the least to the greatest."""
+        arrays = [levels[n][i] if n in levels else i for n, i in self.index.items()]
+        trial, found = self.per_item(np.arange(len(self))), []
+        for array in (self.set_size, *self.stimuli.values(), *arrays):
+            values, first = np.unique(self.per_item(array), return_index=True)
+            spaced = np.linspace(0, len(values) - 1, min(most, len(values))).round().astype(int)
+            found.append(trial[first[spaced]])
+        return np.unique(np.concatenate(found))
+
     def padded(self, grain: int) -> tuple["Design", np.ndarray]:
         """Trials in order of set size, each size's last repeated up to a round number.
 

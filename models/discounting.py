@@ -8,6 +8,7 @@ The image is a taper: the log ratio of the heights of its left and right sides.
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pandas as pd
@@ -70,3 +71,8 @@ class Discounting(Observer):
         stimuli, expected = columns.numbers(trials, "stimulus"), self.arguments["taper"]
         expected = max(expected, self.arguments["nearness"])
         units.check_spread(stimuli, expected, "0", "taper and nearness")
+        taper, angle_sd, nearness = (self.arguments[n] for n in ("taper", "angle_sd", "nearness"))
+        depth = nearness * np.sin(np.radians(min(4 * angle_sd, 90)))
+        reach = max(np.log((1 + depth) / (1 - depth)), taper)
+        remedy = "Set taper and nearness to those of the experiment."
+        units.check_beliefs(self, stimuli, (0.0, taper), reach / 4, remedy)

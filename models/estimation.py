@@ -12,7 +12,7 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns
+from . import columns, units
 from .observer import Observer
 from .parameters import PRIOR_MEAN, PRIOR_SD, SIGMA, Parameter
 from .settings import numbers, one_of
@@ -86,3 +86,9 @@ class Estimation(Observer):
                 trials, wrong, "Weber noise needs a stimulus above 0. Use constant noise."
             )
         return trials
+
+    def check(self, trials: pd.DataFrame) -> None:
+        if (means := self.arguments["means"]) is not None:
+            remedy = "Set means and sds, in the table's units."
+            stimuli = columns.numbers(trials, "stimulus")
+            units.check_beliefs(self, stimuli, means, self.arguments["sds"], remedy)

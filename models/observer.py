@@ -11,6 +11,7 @@ import pandas as pd
 
 from . import binding, predictions, simulating
 from .coding import Coding
+from .columns import suggest
 from .compiling import in_double
 from .definition import Definition, define
 from .parameters import Parameter, Prior, Scale
@@ -20,6 +21,8 @@ from .table import Displays, check_size
 from .views import View, default_views
 
 Names = str | Sequence[str]
+
+_OWN_MODELS_ONLY = {"self", "program", "infer", "settings"}
 
 
 class Observer:
@@ -133,6 +136,11 @@ class Observer:
         Bayesian observer, and of that observer's belief `prior`.
         """
         options, chosen = dict(options), dict(priors)
+        own = inspect.signature(type(self).__init__).parameters.keys() - {"self", "options"}
+        shared = inspect.signature(Observer.__init__).parameters.keys() - _OWN_MODELS_ONLY
+        for name in sorted(options.keys() - shared):
+            problem = f"{type(self).__name__} has no option '{name}'."
+            raise TypeError(f"{problem} {suggest(name, sorted(own | shared))}")
         for name, prior in options.pop("priors", {}).items():
             chosen[name] = replace(chosen[name], prior=prior) if name in chosen else prior
         if options.get("criterion", "zero") != "zero":
@@ -171,7 +179,7 @@ class Observer:
         return binding.stimulus_spread(self.definition, displays)
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
-        """The trials as Step 3 reads them. A model may fill in stimuli or use a symmetry here."""
+        """The trials as Step 3 reads them. A model may fill in missing columns here."""
         return trials
 
     def check(self, trials: pd.DataFrame) -> None:

@@ -4,52 +4,52 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 
-from . import binding, columns
-from .behaviour.responses import Reproductions
-from .behaviour.sobol import Sobol
+from . import binding, columns, refinement
+from .behaviour.items import Items
+from .behaviour.responses import Behaviour
 from .experiment import respond
 from .program import Program
 
 if TYPE_CHECKING:
     from .observer import Observer
 
-_FINE = 2
+_FIRST_SHIFT = "first shift"
+_ROC_TOLERANCE = 2e-3
 
 
 def probability(model: "Observer", trials: pd.DataFrame, given: Mapping[str, Any]) -> np.ndarray:
     if model.coding.report == "estimate":
         raise ValueError("This model's response is continuous. Call response_density instead.")
     displays = model.displays(trials)
-    experiment, levels = binding.at_values(model, displays, given)
-    return model.coding.by_column(experiment.converged(levels), displays)
+    found = refinement.probabilities(*binding.at_values(model, displays, given))
+    return model.coding.by_column(found.values, displays)
 
 
-def _reproductions(
-    model: "Observer", trials: pd.DataFrame, given: Mapping[str, Any]
-) -> Reproductions:
+def _estimates(
+    model: "Observer", trials: pd.DataFrame, values: np.ndarray, given: Mapping[str, Any]
+) -> np.ndarray:
     if model.coding.report != "estimate":
         raise ValueError("This model's response is a choice. Call response_probability instead.")
     experiment, levels = binding.at_values(model, model.displays(trials), given)
-    return respond(experiment.behaviour(1 if experiment.route is Sobol else _FINE), levels)
+    values = np.broadcast_to(values, (len(trials), values.shape[-1]))
+    return refinement.estimates(experiment, levels, values).values
 
 
 def density(
     model: "Observer", trials: pd.DataFrame, values: Any, given: Mapping[str, Any]
 ) -> np.ndarray:
-    values = np.atleast_1d(np.asarray(values, float))
-    values = np.broadcast_to(values, (len(trials), values.shape[-1]))
-    log_density = jax.lax.map(_reproductions(model, trials, given).log_prob, values.T)
-    return np.exp(np.asarray(log_density).T) / (model.definition.response_step or 1)
+    found = _estimates(model, trials, np.atleast_1d(np.asarray(values, float)), given)
+    return np.exp(found[:, 2:]) / (model.definition.response_step or 1)
 
 
 def table(model: "Observer", trials: pd.DataFrame, given: Mapping[str, Any]) -> pd.DataFrame:
     if model.coding.report == "estimate":
-        mean, sd = jax.device_get(_reproductions(model, trials, given).moments())
+        mean, sd = _estimates(model, trials, np.zeros(0), given).T
         return trials.assign(response_mean=mean, response_sd=sd)
     return model.coding.with_probabilities(trials, probability(model, trials, given))
 
@@ -70,26 +70,52 @@ def roc(
     if signal.all() or not signal.any():
         raise ValueError("An ROC curve needs trials with each of the two correct responses.")
     experiment, levels = binding.at_values(model, displays, given)
-    mind = experiment.setup.mind
+    experiment = refinement.probabilities(experiment, levels, 0, 10 * _ROC_TOLERANCE).experiment
+    mind, design = experiment.setup.mind, experiment.design
     assert mind.criteria is not None
     unit = model.scale(displays) if mind.criteria.function.in_stimulus_units else 1.0  # type: ignore[attr-defined]
-    shifts = unit * 0.3 * np.sinh(np.linspace(-4, 4, points // 2 * 2 + 1))
-    swept = replace(mind, criteria=_Swept(mind.criteria.function, shifts=tuple(shifts)))
-    experiment = replace(experiment, setup=replace(experiment.setup, mind=swept))
-    lapse = levels["lapse"][experiment.design.index["lapse"], None]
+    count = points // 2 * 2 + 1
+    # Items take memory for each criterion, so they are given one at a time.
+    together = 1 if experiment.route is Items else count
+    swept = _Swept(mind.criteria.function, unit=float(unit), count=count, together=together)
+    experiment = replace(
+        experiment,
+        setup=replace(experiment.setup, mind=replace(mind, criteria=swept)),
+        design=replace(design, index={**design.index, _FIRST_SHIFT: 0 * design.set_size}),
+        reference={**experiment.reference, _FIRST_SHIFT: np.zeros(1)},
+    )
     attentive = {**levels, "lapse": 0 * levels["lapse"]}
-    below = np.cumsum(respond(experiment.behaviour(1), attentive).probability, axis=1)[:, :-1]
-    yes = (1 - lapse) * (1 - np.asarray(below)) + lapse / 2
+
+    def above(behaviour: Behaviour, _: np.ndarray) -> np.ndarray:
+        """P(variable > each criterion): [trial, shift]."""
+        firsts = np.arange(0.0, count, together)[:, None]
+        each = [respond(behaviour, {**attentive, _FIRST_SHIFT: i}).probability for i in firsts]
+        return np.hstack([1 - np.cumsum(chances, axis=1)[:, :-1] for chances in map(np.asarray, each)])
+
+    def change(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Of the rates, and so the same for every trial."""
+        return np.full(len(new), np.abs([(new - old)[rows].mean(0) for rows in (signal, ~signal)]).max())
+
+    found = refinement.refine(experiment, refinement.Quantity(above, change), 0, _ROC_TOLERANCE)
+    lapse = levels["lapse"][design.index["lapse"], None]
+    yes = (1 - lapse) * found.values + lapse / 2
     rates = {"false_alarm_rate": yes[~signal].mean(0), "hit_rate": yes[signal].mean(0)}
-    return pd.DataFrame({"shift": shifts, **rates})
+    return pd.DataFrame({"shift": swept.shifts, **rates})
 
 
 @dataclass(frozen=True)
 class _Swept(Program):
-    """The choice criterion, moved by each of `shifts`."""
+    """The choice criterion, moved by some of `shifts`, starting from the one that is asked for."""
 
-    shifts: tuple[float, ...] = ()
+    unit: float = 1.0
+    count: int = 1
+    together: int = 1
+
+    @property
+    def shifts(self) -> np.ndarray:
+        return self.unit * 0.3 * np.sinh(4 * np.arange(1 - self.count, self.count, 2) / max(self.count - 1, 1))
 
     def __call__(self, arguments: Any) -> Array:
         criteria = super().__call__(arguments)
-        return criteria[len(criteria) // 2] + np.array(self.shifts)
+        which = jnp.asarray(arguments[_FIRST_SHIFT]).astype(int) + np.arange(self.together)
+        return criteria[len(criteria) // 2] + jnp.asarray(self.shifts)[which]

@@ -2,7 +2,6 @@
 
 import inspect
 import itertools
-import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -17,6 +16,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.ops.provenance import eval_provenance
 
+from .compiling import HANDLERS
 from .noises import period_of
 
 Arguments = Mapping[str, Any]
@@ -24,9 +24,10 @@ Arguments = Mapping[str, Any]
 
 Trace = dict[str, dict[str, Any]]
 
+MIXTURES = (dist.MixtureSameFamily, dist.MixtureGeneral)
+
+_NODES = ("sample", "deterministic")
 _EDITIONS = itertools.count()
-_HANDLERS = threading.RLock()
-"""NumPyro keeps its handlers in one stack for all threads."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,16 @@ class Site:
     """The period of a von Mises site, or the length of a uniform site's fixed interval."""
     discrete: bool = False
     multivariate: bool = False
+    circular: bool = False
+    """Whether it is von Mises, or a mixture that has a von Mises part."""
+    middle: float = 0.0
+    """The middle of its range or of its distribution, if that is a fixed number."""
+    components: int = 0
+    """How many alternatives a continuous site's distribution chooses among, as a mixture does."""
+    flat: bool = False
+    """Whether its density is flat without bounds, so that it cannot be drawn from."""
+    atoms: bool = False
+    """Whether a continuous site has point masses."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,7 @@ class Program:
         """
 
         def substitute(site: dict[str, Any]) -> Any:
-            if site["type"] not in ("sample", "deterministic"):
+            if site["type"] not in _NODES:
                 return None
             if site.get("is_observed"):
                 raise ValueError(
@@ -94,29 +105,59 @@ class Program:
 
         trace = handlers.trace(handlers.substitute(self, substitute_fn=substitute))
         # Values are abstract here, so NumPyro's checks could only slow the tracing down.
-        with _HANDLERS, numpyro.validation_enabled(False):
+        with HANDLERS, numpyro.validation_enabled(False):
             sites = trace.get_trace(arguments)
-        return {name: site for name, site in sites.items() if site["type"] != "plate"}
+        return {name: site for name, site in sites.items() if site["type"] in _NODES}
 
     def sites(self, arguments: Arguments) -> dict[str, Site]:
         """The program's sites in order, for arguments of these shapes."""
-        return _describe(self, *_shapes(self, arguments))
+        return _describe(self, *shapes_of(self, arguments))
 
     def parents(self, arguments: Arguments) -> dict[str, frozenset[str]]:
         """The sites and arguments that each site reads directly."""
-        return _parents(self, *_shapes(self, arguments))
+        return _parents(self, *shapes_of(self, arguments))
 
 
 def is_packaged(part: Any) -> bool:
     """Whether a function or class is the package's own."""
+    part = getattr(part, "rule", part)
     return str(getattr(part, "__module__", None)).startswith("observerzoo.models.")
 
 
 def elementary(distribution: Any) -> Any:
-    """A distribution without the wrappers that plates and `to_event` put around it."""
-    while isinstance(distribution, dist.ExpandedDistribution | dist.Independent):
+    """A distribution without the wrappers that plates, masks and `to_event` put around it."""
+    wrappers = dist.ExpandedDistribution | dist.Independent | dist.MaskedDistribution
+    while isinstance(distribution, wrappers):
+        if getattr(distribution, "_mask", None) is False:
+            shapes = distribution.batch_shape, distribution.event_shape
+            return dist.ImproperUniform(distribution.support, *shapes)
         distribution = distribution.base_dist
     return distribution
+
+
+def weight_of(site: dict[str, Any]) -> Any:
+    """The power to which `handlers.scale` and masks raise a site's density; None for 1."""
+    weight, distribution = site["scale"], site["fn"]
+    while distribution is not None:
+        if not isinstance(mask := getattr(distribution, "_mask", True), bool):
+            weight = 1.0 * mask * (1.0 if weight is None else weight)
+        distribution = getattr(distribution, "base_dist", None)
+    return weight
+
+
+def is_transformed(distribution: Any) -> bool:
+    """Whether its density is its base's, carried through transforms that have inverses."""
+    return type(distribution).log_prob is dist.TransformedDistribution.log_prob
+
+
+def parts_of(distribution: Any) -> list[Any]:
+    """The components of a mixture, or else the distribution itself."""
+    distribution = elementary(distribution)
+    if isinstance(distribution, dist.MixtureSameFamily):
+        return parts_of(distribution.component_distribution)
+    if isinstance(distribution, dist.MixtureGeneral):
+        return [part for whole in distribution.component_distributions for part in parts_of(whole)]
+    return [distribution]
 
 
 def finite_support(distribution: Any) -> tuple[int, ...] | None:
@@ -131,14 +172,16 @@ def finite_support(distribution: Any) -> tuple[int, ...] | None:
 
 
 def _fixed_bounds(support: Any) -> tuple[float, float] | None:
-    bounds = support.lower_bound, support.upper_bound
-    if any(isinstance(bound, jax.core.Tracer) for bound in bounds):
+    bounds: Any = getattr(support, "lower_bound", None), getattr(support, "upper_bound", None)
+    if any(bound is None or isinstance(bound, jax.core.Tracer) for bound in bounds):
         return None
     return float(np.min(bounds[0])), float(np.max(bounds[1]))
 
 
 def placeholder(distribution: Any) -> Array:
     """Some value of the right shape and type, for a site whose value does not matter."""
+    if isinstance(base := elementary(distribution), dist.Delta):
+        return jnp.broadcast_to(base.v, distribution.shape())
     discrete = distribution.support.is_discrete
     value = jnp.zeros(distribution.shape(), int if discrete else float)
     return value if discrete else distribution.support.feasible_like(value)
@@ -158,13 +201,14 @@ def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
-def _shapes(program: Program, arguments: Arguments) -> tuple[int, Shapes]:
+def shapes_of(program: Program, arguments: Arguments) -> tuple[int, Shapes]:
+    """The set size, and the shape of each argument that the program reads."""
     read = (program.arguments.keys() & arguments.keys()) - {"set_size"}
     shapes = ((name, jnp.shape(arguments[name])) for name in read)
     return arguments["set_size"], tuple(sorted(shapes))
 
 
-def _abstract(shapes: Shapes) -> dict[str, jax.ShapeDtypeStruct]:
+def abstract(shapes: Shapes) -> dict[str, jax.ShapeDtypeStruct]:
     return {name: jax.ShapeDtypeStruct(shape, jnp.result_type(float)) for name, shape in shapes}
 
 
@@ -177,7 +221,7 @@ def _describe(program: Program, set_size: int, shapes: Shapes) -> dict[str, Site
         sites.update({name: _site(name, site) for name, site in trace.items()})
 
     try:
-        jax.eval_shape(record, _abstract(shapes))
+        jax.eval_shape(record, abstract(shapes))
     except (jax.errors.ConcretizationTypeError, jax.errors.TracerArrayConversionError,
             jax.errors.TracerIntegerConversionError) as error:  # fmt: skip
         raise ValueError(
@@ -192,12 +236,32 @@ def _site(name: str, site: dict[str, Any]) -> Site:
     shape = jnp.shape(site["value"])
     if site["type"] != "sample":
         return Site(name, shape)
-    base = elementary(site["fn"])
-    period = period_of(base)
-    if isinstance(base, dist.Uniform) and (bounds := _fixed_bounds(base.support)):
-        period = bounds[1] - bounds[0]
-    discrete, multivariate = base.support.is_discrete, base.event_dim > 0
-    return Site(name, shape, type(base), finite_support(base), period, discrete, multivariate)
+    base = inner = elementary(site["fn"])
+    while is_transformed(inner):
+        inner = elementary(inner.base_dist)
+    periods = [period for part in parts_of(base) if (period := period_of(part))]
+    period, middle, discrete = periods[0] if periods else None, 0.0, base.support.is_discrete
+    if not discrete and not periods and (bounds := _fixed_bounds(base.support)):
+        middle = sum(bounds) / 2
+        period = bounds[1] - bounds[0] if isinstance(base, dist.Uniform) else None
+    elif not periods and isinstance(location := getattr(base, "loc", None), int | float):
+        middle = float(location)
+    steps = () if discrete else finite_support(inner) or ()
+    return Site(
+        name,
+        shape,
+        type(base),
+        finite_support(base),
+        period,
+        discrete,
+        multivariate=base.event_dim > 0,
+        circular=bool(periods),
+        middle=middle,
+        components=0 if discrete else len(steps) or getattr(inner, "mixture_size", 0),
+        flat=isinstance(inner, dist.ImproperUniform),
+        atoms=not discrete
+        and any(isinstance(p, dist.Delta) or p.support.is_discrete for p in parts_of(inner)),
+    )
 
 
 @lru_cache(maxsize=512)
@@ -219,16 +283,26 @@ def _parents(program: Program, set_size: int, shapes: Shapes) -> dict[str, froze
                     site["value"] = inputs[name].astype(terms[name].dtype)
                 else:
                     site["value"] = inputs[name].astype(int if sites[name].discrete else float)
-                    terms[name] = site["fn"].log_prob(site["value"])
+                    terms[name] = jax.tree.leaves(site["fn"]) + _density(site)
 
-        with _HANDLERS:
+        with HANDLERS, numpyro.validation_enabled(False):
             Cut(program)({**arguments, "set_size": set_size})
         return terms
 
-    inputs = {f"argument {name}": value for name, value in _abstract(shapes).items()}
-    inputs |= _abstract(tuple((name, site.shape) for name, site in sites.items()))
+    inputs = {f"argument {name}": value for name, value in abstract(shapes).items()}
+    inputs |= abstract(tuple((name, site.shape) for name, site in sites.items()))
     found = eval_provenance(own_terms, **inputs)
-    return {name: frozenset(found[name]) - {name} for name in sites}
+    return {name: frozenset().union(*jax.tree.leaves(found[name])) - {name} for name in sites}
+
+
+def _density(site: dict[str, Any]) -> list[Array]:
+    try:
+        return [site["fn"].log_prob(site["value"])]
+    except NotImplementedError as error:
+        raise ValueError(
+            f"The distribution of site '{site['name']}' has no density. Draw from one that has, and"
+            " transform the value with numpyro.deterministic."
+        ) from error
 
 
 def ancestors(

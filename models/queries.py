@@ -8,19 +8,28 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 from jax import Array
+from scipy import special
 
-from . import binding, columns
-from .behaviour.conjugacy import with_integrals
-from .behaviour.probes import make_probes
-from .behaviour.route import FINEST, Setup, blockwise, example
+from . import binding, checking, columns
+from .behaviour.route import FINEST, blockwise
 from .compiling import jit
-from .design import Design, Varying
+from .definition import Definition
+from .inference.densities import OUTSIDE
+from .inference.independence import check_items
+from .inference.mind import Mind
+from .noises import wrap
 from .table import MOST_ITEMS
+from .world import Values
 
 if TYPE_CHECKING:
     from .observer import Observer
 
-_AFFORDABLE_TERMS = 200_000
+_CHEAP_TERMS, _MOST_TERMS = 1e5, 1e8
+"""For one measurement."""
+_SETTLED, _UNSETTLED = 3e-4, 1e-2
+"""Changes in a log probability, or in an estimate over the posterior's SD."""
+_PASSED: dict[Any, int] = {}
+"""The level at which each model and shape of query has matched the reference."""
 
 
 def query(
@@ -36,7 +45,8 @@ def query(
     world, mind = definition.setup.world, definition.setup.mind
     told = {**dict(mind.given), **(given or {})}
     told.pop(of or "", None)
-    mind = replace(mind, infer=of or mind.infer, given=tuple(told.items()))
+    mind = replace(mind, infer=of or mind.infer, given=tuple(told.items()), rule=None)
+    _check_question(mind.marginal.program.sites(definition.example()), quantity, mind.infer, told)
     seen = seen if isinstance(seen, Mapping) else {world.measurement[0]: seen}
     if set(seen) != set(world.seen):
         raise ValueError(f"Give a mapping with values for the sites {', '.join(world.seen)}.")
@@ -44,36 +54,9 @@ def query(
     if not all(np.isfinite(x).all() for x in seen.values()):
         raise ValueError("Measurements must be finite numbers. Query each set size by itself.")
 
-    sites = mind.marginal.program.sites(definition.example())
-    _check_question(sites, quantity, mind.infer, told)
-    plated = [x for name, x in seen.items() if sites[name].shape]
-    set_size = np.atleast_1d(plated[0]).shape[-1] if plated else 1
-    if set_size > MOST_ITEMS:
-        raise ValueError(f"The last axis holds the items, at most {MOST_ITEMS}, not {set_size}.")
-    items = (set_size,) * bool(plated)
-    batch = np.broadcast_shapes(*(x.shape[: x.ndim - len(sites[n].shape)] for n, x in seen.items()))
-
-    def rows(values: np.ndarray, per_item: bool) -> np.ndarray:
-        trailing = items * per_item
-        return np.broadcast_to(values, batch + trailing).reshape(-1, *trailing)
-
-    arguments = {}
-    for name, value in _arguments(model, mind.marginal.program.arguments, given_arguments).items():
-        arguments[name] = rows(value, value.ndim > 0 or name in definition.per_item)
-    seen = {name: rows(x, bool(sites[name].shape)) for name, x in seen.items()}
-
-    # Conjugacy is tested on displays drawn from the program itself.
-    varying = {name: Varying.of(values) for name, values in arguments.items()}
-    count = int(np.prod(batch))
-    design = Design(np.full(count, set_size), {}, {n: v.index for n, v in varying.items()})
-    setup = Setup(replace(world, program=mind.marginal.program, stimulus=()), mind)
-    levels = {name: v.levels for name, v in varying.items()}
-    probes = make_probes(design, levels, {}, setup.world.sources(example(design)))
-    setup = with_integrals(setup, example(design), probes)
-    levels_of_detail = [setup.at(level) for level in range(FINEST + 1)]
-    affordable = [s for s in levels_of_detail if s.cost(example(design)) <= _AFFORDABLE_TERMS]
-    setup = affordable[-1] if affordable else setup
-    result = np.asarray(_answer(setup, quantity, set_size, arguments, seen))
+    values = _arguments(model, mind.marginal.program.arguments, given_arguments)
+    set_size, batch, arguments, seen = _rows(definition, values, seen)
+    result = _settled(mind, quantity, set_size, arguments, seen)
     return result.reshape(batch + result.shape[1:])
 
 
@@ -87,8 +70,6 @@ def _check_question(sites: Mapping[str, Any], quantity: str, infer: str, told: M
         raise ValueError(f"Site '{infer}' is discrete. Ask for its posterior instead.")
     if quantity != "estimate" and not values:
         raise ValueError(f"Site '{infer}' is continuous. Ask for its estimate instead.")
-    if quantity == "d" and len(values) != 2:
-        raise ValueError(f"d compares two values, and '{infer}' has more. Ask for its posterior.")
 
 
 def _arguments(
@@ -106,10 +87,120 @@ def _arguments(
     return found
 
 
-@partial(jit, static_argnums=(0, 1, 2))
-def _answer(setup: Setup, quantity: str, set_size: int, arguments: Any, seen: Any) -> Array:
-    def one(row: Any) -> Array:
-        return getattr(setup.mind, quantity)({**row[0], "set_size": set_size}, row[1])
+def _rows(
+    definition: Definition, values: Values, seen: Values
+) -> tuple[int, tuple[int, ...], dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The set size, the shape of the query, and its arguments and measurements as [row, ...]."""
+    program = definition.setup.mind.marginal.program
+    small, large = (program.sites(definition.example(size)) for size in (3, 4))
+    axes = [
+        (name, axis - len(small[name].shape), a != b)
+        for name in seen
+        for axis, (a, b) in enumerate(zip(small[name].shape, large[name].shape, strict=True))
+    ]
+    # The items lie along an axis that grows with the set size, or else along the last.
+    name, axis, _ = max(axes, key=lambda a: (a[2], a[1]), default=("", 0, False))
+    set_size = (1, 1, *np.shape(seen[name]))[axis] if axes else 1
+    if set_size > MOST_ITEMS:
+        raise ValueError(f"The last axis holds the items, at most {MOST_ITEMS}, not {set_size}.")
+    plain = definition.example(set_size)
+    sites = program.sites(plain)
+    shapes = {name: sites[name].shape for name in seen}
+    for name, x in seen.items():
+        ending = x.shape[max(x.ndim - len(shapes[name]), 0) :]
+        if any(a not in (1, b) for a, b in zip(ending[::-1], shapes[name][::-1], strict=False)):
+            raise ValueError(f"Site '{name}' has the shape {shapes[name]}, not {ending}.")
 
+    arrays, depth = {**seen}, max(map(len, shapes.values()))
+    for name, value in values.items():
+        shapes[name] = ()
+        if axes and value.ndim and value.shape[-1] in (1, set_size):
+            own = (value != value[..., :1]).any()
+            if own and program.sites({**plain, name: np.zeros(set_size)}) != sites:
+                raise ValueError(
+                    f"'{name}' cannot vary between items. To give each measurement its own value,"
+                    " add a last axis of length 1."
+                )
+            value = value[(..., *[0] * min(depth - 1, value.ndim - 1), slice(None))]
+            value, shapes[name] = (value, (set_size,)) if own else (value[..., 0], ())
+        if name in definition.per_item and not shapes[name]:
+            value, shapes[name] = value[..., None], (set_size,)
+        arrays[name] = value
+    leading = {n: a.shape[: max(a.ndim - len(shapes[n]), 0)] for n, a in arrays.items()}
+    try:
+        batch = np.broadcast_shapes(*leading.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in leading.items() if shape)
+        raise ValueError(f"These give different numbers of measurements: {listed}.") from None
+    rows = {n: np.broadcast_to(a, batch + shapes[n]).reshape(-1, *shapes[n]) for n, a in arrays.items()}
+    return set_size, batch, {name: rows[name] for name in values}, {n: rows[n] for n in seen}
+
+
+def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: Values) -> Any:
+    """Refine each row until it stops changing. The first query of a kind is checked too."""
+    one = {**jax.tree.map(lambda a: a[0], arguments), "set_size": set_size}
+    if quantity == "d" and len(mind.site(one).values or ()) != 2:
+        raise ValueError(f"d compares two values, and '{mind.infer}' has more. Ask for its posterior.")
+    sizes = tuple((a.shape[1:], np.frexp(np.median(a))[1]) for a in arguments.values())
+    key, posteriors = (mind, set_size, sizes), None
+    if key not in _PASSED:
+        check_items(mind, set_size, arguments, seen)
+        posteriors = checking.Posteriors(mind, set_size, arguments, seen)
+
+    fixed = mind.fixed(seen)
+    costs = [mind.refined(level=level).marginal.cost(one, fixed) for level in range(FINEST + 1)]
+    exact = mind.marginal.is_exact(one, fixed) and (mind.readout == "mean" or quantity != "estimate")
+    start = 2 if exact or costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
+    start = min(max(start, _PASSED.get(key, 0)), FINEST - 1)
+    found = _answer(mind.refined(level=start), quantity, set_size, arguments, seen)
+    found = jax.tree.map(np.array, found)
+    if np.any(found.get("log_evidence", 0) < OUTSIDE):
+        raise ValueError(checking.IMPOSSIBLE)
+
+    rows = np.arange(0 if exact else len(found[quantity]))
+    change, level = np.zeros(len(rows)), start
+    while not (right := not len(rows) and (not posteriors or posteriors.match(_named(found)))):
+        if exact or level == FINEST or costs[level + 1] > _MOST_TERMS:
+            break
+        level, rows = level + 1, rows if len(rows) else np.arange(len(found[quantity]))
+        some = jax.tree.map(lambda a, rows=rows: a[rows], (arguments, seen))
+        finer = jax.device_get(_answer(mind.refined(level=level), quantity, set_size, *some))
+        change = _change(mind, quantity, found[quantity][rows], finer)
+        for name, values in finer.items():
+            found[name][rows] = values
+        rows = rows[~(change < _SETTLED)]
+    if np.isnan(found[quantity]).any():
+        raise ValueError("The posterior is not a number. Check the program's arguments.")
+    if not right and not (np.all(change < _UNSETTLED) and (not posteriors or posteriors.match(_named(found)))):
+        raise ValueError(checking.UNRESOLVED)
+    _PASSED.setdefault(key, start)
+    return found[quantity]
+
+
+def _named(found: Values) -> Values:
+    """What `checking.Posteriors` compares."""
+    if "d" in found:
+        return {"log_posterior": special.log_expit(found["d"][:, None] * np.array([-1, 1]))}
+    return {name: found[name] for name in found.keys() & {"log_posterior", "estimate"}}
+
+
+def _change(mind: Mind, quantity: str, old: np.ndarray, finer: Values) -> np.ndarray:
+    gap = finer[quantity] - old
+    if quantity == "estimate":
+        gap = gap if (period := mind.marginal.joint.period) is None else wrap(gap, period)
+        return np.abs(gap) / (finer["estimate_sd"] + 1e-9 * np.abs(old) + 1e-300)
+    # Odds of a million to one need not be as exact as even ones.
+    weight = np.exp(-np.maximum(np.minimum(np.abs(old), np.abs(finer[quantity])) - 7, 0))
+    return (np.abs(gap) * weight).reshape(len(old), -1).max(1)
+
+
+@partial(jit, static_argnums=(0, 1, 2))
+def _answer(mind: Mind, quantity: str, set_size: int, arguments: Any, seen: Any) -> dict[str, Array]:
     shapes = {**jax.tree.map(lambda a: np.zeros(a.shape[1:]), arguments), "set_size": set_size}
-    return blockwise(one, (arguments, seen), setup.cost(shapes))
+    wanted = [quantity, *["estimate_sd"] * (quantity == "estimate")]
+    wanted += ["log_evidence"] * mind.may_be_impossible(shapes, seen)
+
+    def one(row: Any) -> dict[str, Array]:
+        return {name: getattr(mind, name)({**row[0], "set_size": set_size}, row[1]) for name in wanted}
+
+    return blockwise(one, (arguments, seen), set_size * mind.marginal.cost(shapes, mind.fixed(seen)))

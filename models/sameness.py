@@ -13,8 +13,10 @@ import pandas as pd
 from jax import Array
 
 from . import columns, units
+from .definition import believing
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Scale
+from .program import Program
 from .settings import number
 from .table import Displays
 
@@ -40,16 +42,23 @@ class Sameness(Observer):
     spread
         The standard deviation of differing items around the display's centre.
     centre_sd
-        The standard deviation of that centre around 0.
+        The standard deviation of that centre around 0. Without it the observer believes that the
+        centre could be anywhere, and simulated centres have an SD of three times `spread`.
     options
         Passed to `Observer`. A fitted `criterion` applies to minus the measurements' range.
     """
 
     response_names = ("different", "same")
 
-    def __init__(self, spread: float = 10.0, centre_sd: float = 30.0, **options: Any) -> None:
-        given = {"spread": spread, "centre_sd": centre_sd}
-        settings = {name: number(name, value, positive=True) for name, value in given.items()}
+    def __init__(self, spread: float = 10.0, centre_sd: float | None = None, **options: Any) -> None:
+        spread = number("spread", spread, positive=True)
+        settings = {"spread": spread, "centre_sd": 3 * spread}
+        if centre_sd is None:
+            # So wide a prior changes d by a millionth for centres within 10,000 spreads of 0.
+            flat = Program(sameness, (("spread", spread), ("centre_sd", 1e4 * spread)))
+            options["beliefs"] = believing(flat, options.get("beliefs"))
+        else:
+            settings["centre_sd"] = number("centre_sd", centre_sd, positive=True)
         self.build(
             sameness, "same", {"sigma": SIGMA, "prior": PRIOR}, settings, options, narrowness
         )
@@ -62,3 +71,7 @@ class Sameness(Observer):
         offsets = stimuli - np.nanmean(stimuli, 1, keepdims=True)
         differing = offsets[np.nanmax(offsets, 1) > 1e-6 * np.nanmax(np.abs(stimuli))]
         units.check_spread(differing, self.arguments["spread"], "their display's mean", "spread")
+        if (sd := self.arguments["centre_sd"]) is not None:
+            remedy = "Leave centre_sd out, for a flat belief, or centre the stimuli on 0."
+            sd = np.hypot(sd, self.arguments["spread"])
+            units.check_beliefs(self, np.nanmean(stimuli, 1), 0.0, sd, remedy)

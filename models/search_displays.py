@@ -1,5 +1,7 @@
-"""The displays of a search experiment: their settings, their symmetries, and mistakes in them."""
+"""The displays of a search experiment: their settings, and mistakes in them."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,29 +56,36 @@ class Search:
             return columns.numbers(trials, name)
         return np.full(len(trials), getattr(self, name))
 
-    def scale(self, distractor: np.ndarray) -> float:
+    def scale(self, trials: pd.DataFrame) -> float:
         """How far distractors typically are from the target; an eighth of a turn if uniform."""
         if self.period is not None and self.spread == np.inf:
             return self.period / 8
-        return float(np.sqrt(np.mean(np.sort(distractor**2)) + (self.spread or 0) ** 2))
+        distance = self._offset(self._column(trials, "distractor") - self._column(trials, "target"))
+        return float(np.sqrt(np.mean(np.sort(distance**2)) + (self.spread or 0) ** 2))
 
-    def relative_to_target(self, trials: pd.DataFrame, locate: bool, mirror: bool) -> pd.DataFrame:
-        """The same trials with the target at 0, so that they share tables whatever their target."""
-        stimuli, distractor = self._relative(trials, locate)
-        if mirror and self.spread is not None and not self.shared and not distractor.any():
-            # Independent distractors centred on the target are as likely on either side of it.
-            stimuli = np.abs(stimuli)
-        added = {f"stimulus_{i + 1}": column for i, column in enumerate(stimuli.T)}
+    def filled_in(self, trials: pd.DataFrame, locate: bool) -> pd.DataFrame:
+        """The trials with their stimuli, and with the correct response."""
+        stimuli, _ = self._relative(trials, locate)
+        added = {}
+        if not columns.numbered(trials, "stimulus"):
+            given = columns.numbers(trials, "stimulus")[:, None] if "stimulus" in trials else None
+            shown = stimuli + self._column(trials, "target")[:, None] if given is None else given
+            added = {f"stimulus_{i + 1}": column for i, column in enumerate(shown.T)}
         distance = np.nan_to_num(np.abs(stimuli), nan=np.inf)
         if locate:
             added["location"] = distance.argmin(1) + 1
         elif "target_present" not in trials:
-            added["target_present"] = (distance.min(1) <= 1e-4 * self.scale(distractor)).astype(int)
-        relative = trials.assign(target=0.0, distractor=distractor, **added)
+            added["target_present"] = (distance.min(1) <= 1e-4 * self.scale(trials)).astype(int)
+        filled = trials.assign(**added)
         if not columns.has(trials, "stimulus") and "location" not in trials:
             remedy = "the target's place matters. Add a 'location' column (from 1), or the stimuli."
-            relative.attrs[UNPLACED] = remedy
-        return relative
+            filled.attrs[UNPLACED] = remedy
+        return filled
+
+    def distances(self, displays: Displays) -> np.ndarray:
+        """How far each item is from the target: [trial, item], infinite for padding."""
+        offset = displays.column("stimulus") - self._column(displays.trials, "target")[:, None]
+        return np.where(displays.shown, np.abs(self._offset(offset)), np.inf)
 
     def _relative(self, trials: pd.DataFrame, locate: bool) -> tuple[np.ndarray, np.ndarray]:
         """The stimuli [trial, column] and the distractors' centre [trial], less the target."""
@@ -114,7 +123,7 @@ class Search:
     def check(self, trials: pd.DataFrame, locate: bool) -> None:
         """Refuse displays that this search could not have made, for a fit would be wrong."""
         stimuli, distractor = self._relative(trials, locate)
-        near = _MATCH * self.scale(distractor)
+        near = _MATCH * self.scale(trials)
         shown, targets = ~np.isnan(stimuli), np.abs(stimuli) <= near
         present = np.ones(len(trials), bool) if locate else None
         if not locate and "target_present" in trials:
@@ -150,14 +159,35 @@ class Search:
             )
 
 
+@dataclass(frozen=True)
+class RelativeRule:
+    """A researcher's rule, which sees the measurements and the distractors relative to the target."""
+
+    rule: Callable[..., Any]
+    search: Search
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        own = inspect.signature(self.rule).parameters
+        wanted = {"target": inspect.Parameter("target", inspect.Parameter.KEYWORD_ONLY)}
+        wanted |= {n: p.replace(kind=p.KEYWORD_ONLY) for n, p in own.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        return inspect.Signature(list(wanted.values()))
+
+    def __call__(self, **values: Any) -> Any:
+        for name in sorted(values.keys() & {"distractor", "measurement", "target"}):
+            values[name] = self.search._offset(values[name] - values["target"])
+        own = inspect.signature(self.rule).parameters
+        return self.rule(**{name: value for name, value in values.items() if name in own})
+
+
 def _presence(trials: pd.DataFrame) -> np.ndarray:
     return columns.whole_numbers(trials, "target_present", 0, 1, "0 (absent) or 1 (present)")
 
 
-def views(displays: Displays, conditions: list[str], locate: bool) -> list[View]:
+def views(search: Search, displays: Displays, conditions: list[str], locate: bool) -> list[View]:
     """Hits and false alarms by set size, by each condition, and by target-distractor similarity."""
     trials, rows = displays.trials, np.arange(len(displays.trials))
-    distance = np.where(displays.shown, np.abs(displays.column("stimulus")), np.inf)
+    distance = search.distances(displays)
     nearest = distance.argmin(1)
     present = np.ones(len(trials), bool) if locate else _presence(trials) == 1
     series = None if locate else np.where(present, "hits", "false alarms")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from . import binding, columns
+from . import binding, columns, refinement
 from .behaviour.simulation import draw_sites
 from .table import MOST_TRIALS, Displays, check_size
 
@@ -30,7 +30,8 @@ def simulate(
     if not all(columns.has(trials, name) for name in model.definition.setup.world.stimulus):
         trials = _with_stimuli(model, trials, rng, given)
     displays = model.displays(trials)
-    experiment, levels = binding.at_values(model, displays, given)
+    experiment, levels = binding.at_values(model, displays, given, shortcuts=False)
+    experiment = refinement.for_simulation(experiment, levels)
     response, step = experiment.simulate(levels, rng, 1)[:, 0], experiment.step
     return trials.assign(
         **model.coding.write(np.round(response / step) * step if step else response, displays)

@@ -1,13 +1,19 @@
 """Refuse stimuli whose units cannot be the model's, for a fit of them would look plausible."""
 
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 import pandas as pd
 
 from . import columns
 from .definition import Definition
 
+if TYPE_CHECKING:
+    from .observer import Observer
+
 _MOST_TURNS = 4.5
 _LEAST_STIMULI = 20
+_MOST_SDS, _MOST_RULED_OUT = 4, 0.2
 
 
 def check_turns(definition: Definition, trials: pd.DataFrame) -> None:
@@ -33,6 +39,20 @@ def _in_radians(values: np.ndarray) -> bool:
     fill, degrees = np.ptp(values) / np.pi, np.degrees(values)
     full = len(values) >= 50 and (0.97 < fill < 1.001 or 1.94 < fill < 2.001)
     return bool(full or np.abs(degrees - degrees.round()).max() < 0.04 and fill > 0.05)
+
+
+def check_beliefs(model: "Observer", stimuli: np.ndarray, means: Any, sds: Any, remedy: str) -> None:
+    """Refuse stimuli that a belief fixed at this mixture of Gaussians all but rules out."""
+    if not model.definition.setup.mind.derived or callable(model.arguments.get("beliefs")):
+        return
+    stimuli = stimuli[~np.isnan(stimuli)]
+    far = (np.abs(stimuli[:, None] - np.atleast_1d(means)) > _MOST_SDS * np.asarray(sds)).all(1)
+    if far.mean() > _MOST_RULED_OUT:
+        raise ValueError(
+            f"{far.mean():.0%} of the stimuli, such as {np.sort(stimuli[far])[far.sum() // 2]:.4g},"
+            f" lie over {_MOST_SDS} SDs from where this observer believes that stimuli are. A fit"
+            f" would report biases that are not there. {remedy}"
+        )
 
 
 def check_spread(offsets: np.ndarray, expected: float, what: str, remedy: str) -> None:

@@ -148,20 +148,20 @@ class VisualSearch(Observer):
         else:
             priors["prior"] = replace(PRIOR, about="belief that the target is present")
         if rule != "optimal":
-            options["rule"] = rule if callable(rule) else RULES[rule]
-            options.setdefault("criterion", "zero" if callable(rule) else "fixed")
+            own = callable(rule)
+            options["rule"] = search_displays.RelativeRule(rule, search) if own else RULES[rule]
+            options.setdefault("criterion", "zero" if own else "fixed")
         infer = "target_present" if report == "presence" else "location"
         self.build(visual_search, infer, priors, settings, options, max_of_measurements)
 
     def scale(self, displays: Displays) -> Scale:
-        return Scale(self.search.scale(displays.column("distractor")))
+        return Scale(self.search.scale(displays.trials))
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
-        mirror = not any(callable(self.arguments.get(name)) for name in ("rule", "beliefs"))
-        return self.search.relative_to_target(trials, self.coding.report == "item", mirror)
+        return self.search.filled_in(trials, self.coding.report == "item")
 
     def check(self, trials: pd.DataFrame) -> None:
         self.search.check(trials, self.coding.report == "item")
 
     def views(self, displays: Displays, conditions: list[str]) -> list[View]:
-        return search_displays.views(displays, conditions, self.coding.report == "item")
+        return search_displays.views(self.search, displays, conditions, self.coding.report == "item")

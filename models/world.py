@@ -8,6 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from .inference.densities import log_density
 from .noises import width_of
 from .program import Arguments, Program, Site, Trace, ancestors, elementary, placeholder
 from .quantiles import from_normal
@@ -59,6 +60,15 @@ class World:
         """What the observer sees of `stimuli`, given a standard normal for each of `sources`."""
         trace = self.run(arguments, stimuli, normals)
         return {name: trace[name]["value"] for name in self.seen}
+
+    def weigh(
+        self, arguments: Arguments, fixed: Values, normals: Values
+    ) -> tuple[dict[str, Array], Array]:
+        """`sense`, and the log probability of the values that the discrete sources took."""
+        trace = self.run(arguments, fixed, normals)
+        counted = [trace[site.name] for site in self.sources(arguments) if site.discrete]
+        terms = (log_density(elementary(site["fn"]), site["value"]).sum() for site in counted)
+        return {name: trace[name]["value"] for name in self.seen}, sum(terms, jnp.zeros(()))
 
     def noise(self, arguments: Arguments, fixed: Values) -> tuple[Array, Array]:
         """Centre and width of each Gaussian or von Mises measurement, flattened: two of [n]."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...models.checking import UNRESOLVED, Agreement, Check
 from ...models.design import Levels
 from ..problem import Problem
 
@@ -11,8 +12,8 @@ MOST_DISTORTION = 0.15
 """The SD over the posterior of the log-likelihood's error, in nats. It bounds the shift of any
 posterior mean, in posterior SDs."""
 
-_TRIALS = 48
-_REPEATS, _BATCHES = 1000, 10
+_MOST_ERROR = 0.03
+"""In one trial's probability. `Error` holds their sum far more tightly."""
 
 
 class Error(NamedTuple):
@@ -29,48 +30,19 @@ class Error(NamedTuple):
         return not (self.distortion <= MOST_DISTORTION and abs(self.offset) <= allowed)
 
 
-class Agreement(NamedTuple):
-    """Computed probabilities against frequencies in direct simulation of the program."""
-
-    rms: float
-    expected_rms: float
-    """What sampling noise alone would give."""
-    agrees: bool
-
-
 class Simulation:
-    """Some trials of every set size; of one only for the zoo, whose tests cover the rest."""
+    """The reference's simulation of every kind of trial, whoever wrote the model."""
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        set_size = problem.experiment.design.set_size
-        sizes = np.unique(set_size)
-        if not problem.own_program:
-            sizes = sizes[len(sizes) // 2 :][:1]
-        self._rows = np.concatenate(
-            [rng.choice(np.flatnonzero(set_size == n), _TRIALS) for n in sizes]
-        )
-        self._experiment, self._response = (
-            problem.experiment.take(self._rows),
-            problem.response[self._rows],
-        )
+    def __init__(self, problem: Problem) -> None:
+        """Compiles, while the chains' code is compiling too, and refuses an invalid program."""
+        self._problem = problem
+        Check(problem.experiment, problem.reference, 1, effort=0.0)
 
-    def prepare(self, levels: Levels) -> None:
-        """Compile the simulation, while the chains' code is compiling too."""
-        self._run(levels, np.random.default_rng(0))
-
-    def _run(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
-        """Responses, [trial, repeat]."""
-        return self._experiment.simulate(levels, rng, _REPEATS // _BATCHES)
-
-    def compare(self, levels: Levels, computed: np.ndarray, rng: np.random.Generator) -> Agreement:
+    def compare(self, levels: Levels, computed: np.ndarray) -> Agreement:
         """`computed` is `Pointwise.check` for all trials."""
-        simulated = np.hstack([self._run(levels, rng) for _ in range(_BATCHES)])
-        computed = computed[self._rows]
-        if self._experiment.setup.mind.report == "estimate":
-            frequency = np.mean(simulated <= self._response[:, None], axis=1, keepdims=True)
-        else:
-            frequency = (simulated[..., None] == np.arange(computed.shape[1])).mean(1)
-        error, variance = frequency - computed, np.abs(computed * (1 - computed)) / _REPEATS
-        rms, expected = float(np.sqrt(np.mean(error**2))), float(np.sqrt(variance.mean()))
-        close = np.abs(error) < 5 * np.sqrt(variance) + 0.03
-        return Agreement(rms, expected, bool(close.all() and rms < 1.5 * expected + 0.01))
+        problem = self._problem
+        check = Check(problem.experiment, levels, 1)
+        if check.problem not in (None, UNRESOLVED):
+            raise ValueError(check.problem)
+        at = None if problem.discrete else problem.response[check.rows, None]
+        return check.agreement(computed[check.rows], _MOST_ERROR, at)

@@ -58,14 +58,14 @@ class Solver:
     def solve(self, progress: Progress) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
         problem, rng, self._progress = self.problem, self._rng, progress
-        simulation = accuracy.Simulation(problem, rng)
+        simulation = None
         costly = self.exact.likelihood.behaviour.route.costly and not self._feasible
         finest = _FINEST_COSTLY if costly else FINEST
         for level in range(finest):
             # Other compilations, and a slow import, overlap with the target's.
             finer = Evaluator(problem, problem.likelihood(level + 1))
             import_module("arviz_stats.base")
-            simulation.prepare(problem.reference)
+            simulation = simulation or accuracy.Simulation(problem)
             if found := self._attempt(self._target, finer, last=level + 1 == finest):
                 chains, error = found
                 break
@@ -81,7 +81,7 @@ class Solver:
             bool(self._emulation),
             level,
             error,
-            simulation.compare(levels, at_estimate.check, rng),
+            simulation.compare(levels, at_estimate.check),
             int(np.sum(at_estimate.log_likelihood < np.log(floor))) * problem.discrete,
             None
             if problem.unknowns.offsets

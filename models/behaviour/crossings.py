@@ -4,7 +4,8 @@ P(variable > c) = Σ ± F(root − stimulus), with F the noise's CDF. When the d
 over independent items, it stays below c only if each item does, so their probabilities multiply.
 """
 
-from functools import partial, reduce
+from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +20,7 @@ from .route import Route, Setup, between, blockwise, pytree, static
 
 _NODES = (64, 160, 400, 1000, 2500)
 _ROOTS = (2, 6, 16, 40, 100)
+_ONE = {"set_size": 1}
 
 
 @pytree
@@ -60,7 +62,12 @@ class Crossings(Route):
         if period is not None:
             low = (low + high - period) / 2
             high = low + period
-        regions = blockwise(self._regions, (cells, low, high), 64 * _NODES[setup.level])
+        unit = None
+        if period is None and width.shape == centre.shape and width.shape[1] > 1:
+            nearest = jnp.min(jnp.abs(centre) + width, axis=1)
+            unit = jax.lax.stop_gradient(jax.ops.segment_min(nearest, self.cell, count))
+        cost = _NODES[setup.level] * max(64, setup.terms(dict.fromkeys(cells, 0.0) | _ONE))
+        regions = blockwise(self._regions, (cells, low, high, unit), cost)
 
         def per_block(table: Array) -> Array:
             """[cell, ...] as [..., block, 1]."""
@@ -92,11 +99,20 @@ class Crossings(Route):
             return jax.vmap(one)(stimuli)
         return centre, width[None]
 
-    def _regions(self, cell: tuple[Values, Array, Array]) -> roots.Positive:
-        setup, (arguments, low, high) = self.setup, cell
-        arguments = {**arguments, "set_size": 1}
-        thresholds = setup.mind.thresholds(arguments)
-        nodes = low + (high - low) * np.linspace(0, 1, _NODES[setup.level])
-        return roots.regions(
-            partial(setup.variable_at, arguments), thresholds, nodes, _ROOTS[setup.level]
+    def _regions(self, cell: tuple[Values, Array, Array, Array | None]) -> roots.Positive:
+        """With a `unit`, the noise grows with the stimulus, and nodes are even in asinh(x / unit)."""
+        setup, (arguments, low, high, unit) = self.setup, cell
+        arguments = {**arguments, **_ONE}
+
+        def at(t: Any) -> Array:
+            return t if unit is None else unit * jnp.sinh(t)
+
+        if unit is not None:
+            low, high = jnp.arcsinh(low / unit), jnp.arcsinh(high / unit)
+        found = roots.regions(
+            lambda t: setup.variable_at(arguments, at(t)),
+            setup.mind.thresholds(arguments),
+            low + (high - low) * np.linspace(0, 1, _NODES[setup.level]),
+            _ROOTS[setup.level],
         )
+        return found._replace(roots=at(found.roots))

@@ -1,39 +1,84 @@
 """An estimate from one measurement: p(r | s) = ∫ Normal(r; ŝ(x), motor noise) p(x | s) dx.
 
-The estimate ŝ(x) is tabulated once for each set of arguments. The integral is a sum over evenly
-spaced z = (x − s) / sigma. Where motor noise is too small to fill the gaps between the nodes'
-estimates, each node is widened into a Gaussian, and the nodes move in to keep the variance.
+The integral is a sum over evenly spaced z, where x is the noise's quantile at Φ(z). Where motor
+noise is too small to fill the gaps between the nodes' estimates, each node is widened into a
+Gaussian, and the nodes move in to keep the variance.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 from jax import Array
 
 from ..design import Design, Levels, look_up
+from ..noises import wrap
 from ..program import Arguments
-from ..world import Values
+from ..quantiles import FARTHEST
+from ..world import Values, split
 from .interpolation import Bucket, cubic_weights, probes_for
-from .route import Mixture, Route, Setup, blockwise, pytree, static
+from .route import Group, Mixture, Route, Setup, blockwise, example, is_costly, join, pytree, static
 
-_TABLE = (32, 80, 256, 640, 1600)
-_NODES = (25, 57, 101, 251, 601)
-_PROBES = (16, 32, 128, 256, 512)
-_REACH = 5.0
+_TABLE = (32, 96, 320)
+_PROBES = (16, 32, 128)
+_SPACING = (5 / 12, 0.18, 0.1, 0.04, 0.02)
+_REACH = (5.0, 7.0, 11.0, 20.0, 37.0)
+_SHORTER_REACH = (5.0, 5.8, 6.6, 7.3, FARTHEST)
 _BLUR, _BLUR_AT_A_JUMP = 0.7, 0.52
 """A kernel's SD in node spacings: with no motor noise, and the least where an estimate jumps."""
 
 
-def _change(values: Array) -> Array:
-    """From one node to the next."""
-    return jnp.asarray(jnp.gradient(values, axis=1))
+@pytree
+class Estimates(Route):
+    """For any noise: Step 2 at every node of every trial."""
+
+    name = "quadrature over the measurement"
+
+    setup: Setup = static()
+    groups: list[Group]
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        return cls(setup, Group.split(design))
+
+    @property
+    def costly(self) -> bool:
+        return is_costly(self.setup, self.groups, len(self._nodes()))
+
+    def _nodes(self) -> np.ndarray:
+        (site,) = self.setup.world.sources(example(self.groups[0]))
+        far = site.circular or site.family is dist.Normal
+        return _nodes((_REACH if far else _SHORTER_REACH)[self.setup.level], self.setup.level)
+
+    def __call__(self, levels: Levels) -> Mixture:
+        cost = 2 * len(self._nodes()) * self.setup.terms(example(self.groups[-1]))
+        return join([group.map(self._trial, levels, cost) for group in self.groups])
+
+    def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Mixture:
+        setup, z = self.setup, self._nodes()
+        sources = setup.world.sources(arguments)
+
+        @jax.jit
+        def read(z: Array) -> Array:
+            def at(z: Array) -> Array:
+                seen = setup.world.sense(arguments, stimuli, split(z[None], sources))
+                return _candidates(setup, arguments, seen)
+
+            return jnp.moveaxis(blockwise(at, z, setup.terms(arguments)), 1, 0)[:, None]
+
+        parts = (a[0, ..., None] for a in _widened(setup, arguments, read, z))
+        return Mixture(*(a[0] for a in _mixture(z, *parts)))
 
 
 @pytree
-class Estimates(Route):
-    name = "quadrature over the measurement"
+class TabulatedEstimates(Route):
+    """For Gaussian noise: ŝ(x) is tabulated once for each set of arguments, and stimuli are
+    interpolated between a few probes. The finest levels leave both shortcuts out."""
+
+    name = Estimates.name
     grain = 64
 
     setup: Setup = static()
@@ -45,6 +90,8 @@ class Estimates(Route):
 
     @classmethod
     def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        if setup.level >= len(_TABLE):
+            return Estimates.plan(setup, design, reference)
         cell, index, _ = design.cells()
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
         probes, rows, weights = probes_for(stimulus, cell, _PROBES[setup.level], focused=False)
@@ -52,32 +99,25 @@ class Estimates(Route):
         return cls(setup, index, probes, Bucket.of(rows[:, None], weights[:, None], design.shown))  # type: ignore[arg-type]
 
     def __call__(self, levels: Levels) -> Mixture:
-        z = np.linspace(-_REACH, _REACH, _NODES[self.setup.level])
-        cells = look_up(levels, self.index), self.probes
-        found = blockwise(
-            lambda cell: self._cell(cell[0], cell[1], z), cells, 256 * _TABLE[self.setup.level]
-        )
+        level = self.setup.level
+        z, cells = _nodes(_REACH[level], level), (look_up(levels, self.index), self.probes)
+        cost = _TABLE[level] * max(256, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE))
+        found = blockwise(lambda cell: self._cell(cell[0], cell[1], z), cells, cost)
         found = tuple(jnp.moveaxis(a.reshape(-1, *a.shape[2:]), 0, -1) for a in found)
-
-        def mixture(estimate: Array, sd: Array, lead: Array, softness: Array) -> Mixture:
-            weight = jnp.broadcast_to(jax.nn.softmax(-(z**2) / 2)[:, None, None], sd.shape)
-            if sd.shape[-2] > 1:
-                # Where the highest mode changes, a node's mass is shared out, to stay smooth.
-                weight *= jax.nn.softmax(lead / (jnp.abs(softness) + 1e-6), axis=-2)
-            return Mixture(*(a.reshape(-1, a.shape[-1]).T for a in (weight, estimate, jnp.abs(sd))))
-
-        return self.trials.map(mixture, found, (0.0,) * 4)
+        return self.trials.map(lambda *a: _mixture(z, *(b[0] for b in a)), found, (0.0,) * 4)
 
     def _cell(self, values: Values, probes: Array, z: np.ndarray) -> tuple[Array, ...]:
-        """For each probe, node and candidate: estimate, kernel width, lead and its scale."""
-        setup, count, arguments = self.setup, _TABLE[self.setup.level], {**values, "set_size": 1}
+        setup, count, arguments = self.setup, _TABLE[self.setup.level], {**values, **_ONE}
         (name,) = setup.world.stimulus
         centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s}))(probes)
-        # The table is even in asinh(x / unit), to suit stimuli that span decades.
-        unit = jax.lax.stop_gradient(jnp.abs(centre).mean() + width.mean())
+        # The table is even in asinh(x / unit), to suit noise that grows over decades.
+        unit = jnp.abs(centre) + width
+        unit = jax.lax.stop_gradient(jnp.maximum(unit.mean() * width.min() / width.max(), unit.min()))
         span = jax.lax.stop_gradient(jnp.arcsinh((centre + width * z[[0, -1]]) / unit))
         low, step = span.min(), jnp.ptp(span) / (count - 1)
-        table = self._tabulate(arguments, unit * jnp.sinh(low + step * np.arange(count)))
+        table = jax.vmap(
+            lambda x: _candidates(setup, arguments, setup.world.unflatten(arguments, x[None]))
+        )(unit * jnp.sinh(low + step * np.arange(count)))
 
         def read(z: Any) -> Array:
             t = jnp.arcsinh((centre + width * z) / unit)
@@ -85,28 +125,58 @@ class Estimates(Route):
             near = table[start[..., None] + np.arange(4)]
             return jnp.moveaxis(jnp.sum(weights[..., None, None] * near, axis=2), 2, 0)
 
-        plain = read(z)[0]
-        filled = setup.motor_noise(arguments, plain) / (jnp.abs(_change(plain)) + 1e-100)
-        least = _BLUR_AT_A_JUMP**2 * (plain.shape[-1] > 1)
-        blur = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled.min() ** 2, least)))
-        shrink = jnp.sqrt(1 - (blur * (z[1] - z[0])) ** 2)
-        estimate, height = read(shrink * z)
+        return _widened(setup, arguments, read, z)
 
-        gap = _change(estimate) * blur / shrink
-        sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
-        lead = height - height.mean(-1, keepdims=True)
-        # A logistic of this scale has the kernel's variance.
-        softness = 0.57 * blur * jnp.sqrt(jnp.sum(_change(lead) ** 2, -1, keepdims=True) + 1e-12)
-        return estimate, sd, lead, softness
 
-    def _tabulate(self, arguments: Arguments, nodes: Array) -> Array:
-        """Candidate estimates and their log heights: [node, 2, candidate]."""
-        setup = self.setup
+_ONE = {"set_size": 1}
 
-        def at(x: Array) -> Array:
-            if setup.mind.rule is not None:
-                return jnp.array([[setup.variable_at(arguments, x)], [0.0]])
-            seen = setup.world.unflatten(arguments, x[None])
-            return jnp.stack(setup.mind.estimates(arguments, seen))
 
-        return jax.vmap(at)(nodes)
+def _nodes(reach: float, level: int) -> np.ndarray:
+    return np.linspace(-reach, reach, 2 * round(reach / _SPACING[level]) + 1)
+
+
+def _candidates(setup: Setup, arguments: Arguments, seen: Values) -> Array:
+    """Candidate estimates and their log heights: [2, candidate]."""
+    if setup.mind.rule is not None:
+        return jnp.array([[setup.mind.variable(arguments, seen)], [0.0]])
+    return jnp.stack(setup.mind.estimates(arguments, seen))
+
+
+def _widened(
+    setup: Setup, arguments: Arguments, read: Callable[[Any], Array], z: np.ndarray
+) -> tuple[Array, ...]:
+    """Estimate, kernel width, lead and the lead's scale: four of [probe, node, candidate].
+
+    `read(z)` gives `_candidates` as [2, probe, node, candidate].
+    """
+
+    def gaps(estimate: Array) -> Array:
+        """The harmonic mean of the steps to either side, so that a jump widens nothing."""
+        step = jnp.diff(estimate, axis=1)
+        step = step if setup.mind.period is None else wrap(step, setup.mind.period)
+        step = jnp.pad(jnp.abs(step) + 1e-100, ((0, 0), (1, 1), (0, 0)), "edge")
+        return 2 * step[:, 1:] * (step[:, :-1] / (step[:, 1:] + step[:, :-1]))
+
+    plain = jax.lax.stop_gradient(read(z)[0])
+    filled = setup.motor_noise(arguments, plain) / gaps(plain)
+    least = _BLUR_AT_A_JUMP**2 * (plain.shape[-1] > 1)
+    blur = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled.min() ** 2, least)))
+    shrink = jnp.sqrt(1 - (blur * (z[1] - z[0])) ** 2)
+    estimate, height = read(shrink * z)
+
+    gap = gaps(estimate) * blur / shrink
+    sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
+    lead = height - height.mean(-1, keepdims=True)
+    change = jnp.asarray(jnp.gradient(lead, axis=1))
+    # A logistic of this scale has the kernel's variance.
+    return estimate, sd, lead, 0.57 * blur * jnp.sqrt(jnp.sum(change**2, -1, keepdims=True) + 1e-12)
+
+
+def _mixture(z: np.ndarray, estimate: Array, sd: Array, lead: Array, softness: Array) -> Mixture:
+    """From `_widened` laid out as [node, candidate, trial]."""
+    chance = np.exp(-(z**2) / 2)
+    weight = jnp.broadcast_to((chance / chance.sum())[:, None, None], sd.shape)
+    if sd.shape[-2] > 1:
+        # Where the highest mode changes, a node's mass is shared out, to stay smooth.
+        weight *= jax.nn.softmax(lead / (jnp.abs(softness) + 1e-6), axis=-2)
+    return Mixture(*(a.reshape(-1, a.shape[-1]).T for a in (weight, estimate, jnp.abs(sd))))

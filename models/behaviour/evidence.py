@@ -15,7 +15,7 @@ from ..world import Values
 from .interpolation import cubic_weights
 from .route import Setup, pytree, static
 
-MOST_PROBES = 64
+MOST_PROBES = (64, 64, 64, 96, 160)
 """The most stimuli that a `GammaTable` holds."""
 
 _CHUNK = 16
@@ -27,14 +27,15 @@ _NO_INFORMATION = 1e-30
 
 class Histogram(NamedTuple):
     edges: Array
-    """[bin + 1]: the variable at the bins' ends. It need not be in order."""
+    """[bin + 1]: the variable at the bins' ends, in `Setup.unit`. It need not be in order."""
     mass: Array
     """[stimulus, bin]"""
 
     def below(self, thresholds: Any, blur: Array | None = None, xp: Any = jnp) -> Array:
         """P(variable + Normal(0, blur) ≤ each threshold): [stimulus, threshold]."""
         low = xp.minimum(self.edges[:-1], self.edges[1:])[:, None]
-        length = xp.abs(xp.diff(self.edges))[:, None] + 1e-12
+        # A bin of no width is half below a threshold that it lies on.
+        low, length = low - 5e-13, xp.abs(xp.diff(self.edges))[:, None] + 1e-12
         if blur is None:
             return self.mass @ xp.clip((thresholds - low) / length, 0, 1)
 
@@ -56,7 +57,7 @@ def histogram(
     low, high = noises.span(centre, width, setup.period)
     even = jnp.linspace(0, 1, count + 1)
     variable = jax.jit(
-        jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known))
+        jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known) / setup.unit)
     )
 
     def adapt(y: Array, _: None) -> tuple[Array, None]:
@@ -104,21 +105,19 @@ class GammaTable:
     """The site's mean under the reference parameters."""
 
     @classmethod
-    def build(
-        cls, setup: Setup, reference: Values, probes: np.ndarray, scale: float
-    ) -> "GammaTable":
-        """`scale` is the size of a typical decision variable: 1 for a log likelihood ratio."""
+    def build(cls, setup: Setup, reference: Values, probes: np.ndarray) -> "GammaTable":
         fineness, sharp = _FINENESS[setup.level], setup.pooling in (None, "max")
-        edges = scale * ladder(fineness, _SHARP_LADDER if sharp else 0)
+        edges = ladder(fineness, _SHARP_LADDER if sharp else 0)
         # At one threshold, a row has a cusp where the variable's peak passes it. Sampling the cusp
         # would alias, so each row is then a weighted mean of several.
         count, each = _node_count(fineness), _SUBNODES if sharp else 1
         y, position = np.linspace(*_LOG_RANGE, 2001), np.arange((count - 1) * each + 1) / each
         nodes = np.interp(position, _position(y, fineness, np), y)
-        # Fixed shapes let every level share one compiled function.
-        padded, rows = np.resize(probes, MOST_PROBES), []
+        # Fixed shapes let the coarser levels share one compiled function.
+        padded, rows = np.resize(probes, MOST_PROBES[setup.level]), []
+        setup_of_rows = setup.at(1 + (setup.level > 2))
         for chunk in np.resize(nodes, (-(-len(nodes) // _CHUNK), _CHUNK)):
-            (ends, mass), unit = jax.device_get(_tabulate(setup.at(1), reference, padded, chunk))
+            (ends, mass), unit = jax.device_get(_tabulate(setup_of_rows, reference, padded, chunk))
             found = map(Histogram, ends, mass[:, : len(probes)])
             rows += [row.below(edges[1:-1], xp=np) for row in found]
         # The cardinal function of cubic interpolation, which keeps every cubic as it is.
@@ -180,7 +179,7 @@ def _gamma(setup: Setup, arguments: Arguments) -> tuple[Array, Array]:
 def offset(setup: Setup, arguments: Arguments) -> Array:
     """The variable at one fixed, uninformative measurement."""
     known = {setup.world.known[0]: jnp.full(1, _NO_INFORMATION)}
-    return setup.variable_at(arguments, jnp.zeros(()), known)
+    return setup.variable_at(arguments, jnp.zeros(()), known) / setup.unit
 
 
 @partial(jit_once, static_argnums=0)

@@ -35,15 +35,21 @@ def _stencil(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """`count` probe stimuli, and for each stimulus its neighbours and their weights, [n, 6].
 
-    `focused` probes crowd near 0, where a model of pooled items puts its target.
+    `focused` probes crowd near the commonest stimulus, which in a search is the target. Others
+    crowd towards 0 if the stimuli span decades.
     """
-    unit = np.abs(stimulus).max() / (24 if focused else 2)
-    t = np.arcsinh(stimulus / unit)
+    values, counts = np.unique(stimulus, return_counts=True)
+    origin = values[counts.argmax()] if focused and counts.max() > 2 * np.median(counts) else 0.0
+    distance = np.abs(stimulus - origin)
+    unit = distance.max() / (24 if focused else 2)
+    if not focused and values[0] > 0 and np.median(values) < values[-1] / 4:
+        unit = values[0]
+    t = np.arcsinh((stimulus - origin) / unit)
     nodes, step = np.linspace(t.min(), t.max(), count, retstep=True)
     position = (t - nodes[0]) / step
     start = np.clip(np.floor(position).astype(int) - 2, 0, count - 6)
     weights = np.stack(lagrange(position - start, 6), axis=-1)
-    return unit * np.sinh(nodes), start[:, None] + np.arange(6), weights
+    return origin + unit * np.sinh(nodes), start[:, None] + np.arange(6), weights
 
 
 def probes_for(

@@ -16,7 +16,7 @@ from .interpolation import Bucket, probes_for
 from .pooling import POOLINGS, Summary
 from .route import Route, Setup, between, blockwise, join, pytree, static
 
-_PROBES = (20, 28, 44, 96, 256)
+_PROBES = (20, 28, 44, 128, 512)
 _JITTERS = (9, 19, 41, 81, 161)
 _MOST_BUCKETS = 6
 _MOST_RUNGS_PER_GRADIENT = 100_000
@@ -44,9 +44,9 @@ class Items(Route):
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
         count, table, focused = _PROBES[setup.level], None, setup.pooling is not None
         if setup.world.known:
-            shared, rows, weights = probes_for(stimulus, 0 * cell, min(count, MOST_PROBES), focused)
+            shared, rows, weights = probes_for(stimulus, 0 * cell, min(count, MOST_PROBES[setup.level]), focused)
             arguments = {name: reference[name][where[0]] for name, where in index.items()}
-            table = GammaTable.build(setup, arguments, shared[0], setup.unit)
+            table = GammaTable.build(setup, arguments, shared[0])
             probes = np.repeat(shared, len(set_size), axis=0)
         else:
             probes, rows, weights = probes_for(stimulus, cell, count, focused)
@@ -90,13 +90,14 @@ class Items(Route):
 
         def summarize(cell: tuple[Values, Array, Array]) -> tuple[Summary, Summary]:
             arguments, set_size = {**cell[0], "set_size": 1}, cell[1]
-            thresholds, blur = setup.mind.thresholds(arguments), cell[0].get("decision_noise")
+            thresholds = setup.mind.thresholds(arguments) / setup.unit
+            blur = cell[0]["decision_noise"] / setup.unit if noisy else None
             if self.table is None:
                 shift = jnp.log(set_size) * (setup.pooling == "sum")
                 item = histogram(setup, arguments, cell[2], thresholds.mean() + shift)
             else:
                 item = self.table.histogram(arguments)
-            jittered = (thresholds[:, None] + z * cell[0].get("decision_noise", 0.0)).ravel()
+            jittered = (thresholds[:, None] + z * (0.0 if blur is None else blur)).ravel()
             return (item.below(thresholds, blur),), pooling.summarize(item, jittered, set_size)
 
         def pool(*items: Array) -> Array:

@@ -12,7 +12,7 @@ from ..design import Design, Levels, blocks, distinct_rows
 from ..noises import normal_cdf
 from ..program import Arguments
 from ..world import Values
-from .route import Group, Mixture, Route, Setup, between, example, join, pytree, static
+from .route import Group, Mixture, Route, Setup, between, join, pytree, static
 
 
 @pytree
@@ -38,9 +38,8 @@ class Linear(Route):
             groups.append((trials, cells))
             places.append(start + place)
             start += rows.size
-        latents = setup.mind.marginal.latents(example(design), dict.fromkeys(setup.world.seen))
-        if all(method != "quadrature" for _, method in latents):
-            setup = setup.at(0)  # exact already, so every level shares compiled code
+        # Levels differ only in how Step 2 guards against rounding, so they share compiled code.
+        setup = setup.at(2 * (setup.level > 1))
         return cls(setup, groups, np.concatenate(places))
 
     def rows(self, trials: np.ndarray) -> np.ndarray:
@@ -57,7 +56,8 @@ class Linear(Route):
     def _line(self, arguments: Arguments, stimuli: Values, _: Any) -> tuple[Array, Array, Array]:
         """A measurement, the variable there, and its slope along each measurement."""
         centre, width = self.setup.world.noise(arguments, stimuli)
-        centre, width = jax.lax.stop_gradient((centre, width + jnp.abs(centre)))
+        step = width + 1e-6 * jnp.abs(centre)
+        centre, width = jax.lax.stop_gradient((centre, jnp.where(step > 0, step, 1)))
         points = centre + width * jnp.eye(len(centre) + 1, len(centre), -1)
         variable = jax.vmap(lambda x: self.setup.variable_at(arguments, x))(points)
         return centre, variable[:1], (variable[1:] - variable[0]) / width

@@ -1,7 +1,8 @@
 """Test displays, on which a program is asked whether a shortcut holds."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -11,7 +12,10 @@ from ..program import Site
 from ..world import Values, size, split
 
 PROBES = 48
+"""Probes are run in batches of this many, which share compiled code."""
 TOLERANCE = 1e-7
+
+_MOST_VALUES = 96
 
 
 class Probes(NamedTuple):
@@ -27,26 +31,47 @@ class Probes(NamedTuple):
 
 
 def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Site]) -> Probes:
+    """Every kind of trial, twice: with the values in `levels`, then with parameters from `spread`.
+
+    Small displays repeat their items up to the largest set size, so that one shape serves all.
+    """
     rng = np.random.default_rng(0)
-    largest = np.flatnonzero(design.set_size == design.set_size.max())
-    trials = design.take(rng.choice(largest, PROBES))
+    rows = design.kinds(levels, _MOST_VALUES)
+    rows = np.append(rows, rng.choice(len(design), -(len(rows) + 12) % (PROBES // 2) + 12))
+    rows, in_use = np.tile(rows, 2), np.arange(2 * len(rows)) < len(rows)
+    items = np.arange(design.set_size.max()) % design.set_size[rows, None]
+
+    def filled(array: np.ndarray) -> np.ndarray:
+        return array[rows[:, None], items] if array.ndim > 1 else array[rows]
 
     def draw(name: str, index: np.ndarray) -> np.ndarray:
-        return rng.choice(spread[name], index.shape) if name in spread else levels[name][index]
+        if name not in spread:
+            return levels[name][index]
+        plausible = rng.choice(spread[name], index.shape)
+        return np.where(in_use, levels[name][index].T, plausible.T).T if name in levels else plausible
 
     # Wild measurements too: a kink may lie far from these stimuli.
-    normals = rng.normal(size=(PROBES, size(sources))) * np.resize([1, 1, 3, 10], (PROBES, 1))
+    wildness = rng.choice([1, 1, 3, 10], (len(rows), 1))
+    stimuli = {name: filled(values) for name, values in design.stimuli.items()}
     return Probes(
-        {name: draw(name, index) for name, index in trials.index.items()},
+        {name: draw(name, filled(index)) for name, index in design.index.items()},
         {
-            name: draw(name, rng.choice(np.unique(index), PROBES))
+            name: draw(name, rng.choice(np.unique(index), len(rows)))
             for name, index in design.index.items()
         },
-        trials.stimuli,
-        {name: values[::-1] for name, values in trials.stimuli.items()},
-        split(normals, sources),
+        stimuli,
+        {name: values[::-1] for name, values in stimuli.items()},
+        split(rng.normal(size=(len(rows), size(sources))) * wildness, sources),
     )
 
 
-def gap_between(a: Array, b: Array) -> Array:
-    return jnp.max(jnp.abs(a - b) / (1 + jnp.abs(a) + jnp.abs(b)))
+def on_probes(f: Any, probes: Any) -> Any:
+    """`f` on each batch of `probes`, with the results joined as NumPy arrays."""
+    starts = range(0, len(jax.tree.leaves(probes)[0]), PROBES)
+    parts = [f(jax.tree.map(lambda a, i=i: a[i : i + PROBES], probes)) for i in starts]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
+
+
+def gap_between(a: Array, b: Array, unit: Array | float = 1.0) -> Array:
+    """The largest difference, relative to the values, or to `unit` where they are smaller."""
+    return jnp.max(jnp.abs(a - b) / (unit + jnp.abs(a) + jnp.abs(b) + 1e-300), initial=0.0)

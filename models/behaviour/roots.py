@@ -9,6 +9,8 @@ from jax import Array
 
 _WAYS = 8
 _ROUNDS = 4
+_TIE = 1e-200
+"""A tie among k responses is written as a margin of this over k, which is 0 for all else."""
 
 
 class Positive(NamedTuple):
@@ -17,9 +19,9 @@ class Positive(NamedTuple):
     roots: Array
     """[root]"""
     rises: Array
-    """[root]: 1 where the function turns positive, −1 where it turns negative, 0 if unused."""
+    """[root]: the change in `share` there: ±1, less at the edge of a tie, and 0 if unused."""
     first: Array
-    """Whether it is positive before the first root. NaN if there are too many roots to list."""
+    """The `share` before the first root. NaN if there are too many roots to list."""
 
     def mass(self, cdf: Callable[[Array], Array]) -> Array:
         """The set's probability under a distribution with this CDF."""
@@ -54,15 +56,15 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool)
         shift = jax.lax.scan(close_in, 0 * shift, steps)[0]
     moved = jnp.arange(len(nodes)) == closest + 1
     nodes = nodes + moved * shift
-    above = jnp.where(moved, signs(nodes[closest + 1]), values) > 0
+    above = share(jnp.where(moved, signs(nodes[closest + 1]), values))
 
     passed = jnp.cumsum(above[1:] != above[:-1])
     before = jnp.sum(passed[:-1] <= jnp.arange(most)[:, None], axis=1)
-    rises = jnp.where(jnp.arange(most) < passed[-1], 1 - 2 * above[before], 0)
+    rises = jnp.where(jnp.arange(most) < passed[-1], above[before + 1] - above[before], 0)
 
     def narrow(bracket: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
         low, step = bracket[0], bracket[1] / _WAYS
-        inside = signs(low[:, None] + step[:, None] * jnp.arange(1, _WAYS)) > 0
+        inside = share(signs(low[:, None] + step[:, None] * jnp.arange(1, _WAYS)))
         unchanged = jnp.cumsum(inside != above[before][:, None], axis=1) == 0
         return (low + step * unchanged.sum(1), step), None
 
@@ -71,16 +73,23 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool)
     # The last step is a secant through values that carry the parameters' gradients.
     start, end = jax.vmap(f)(jnp.concatenate([low, low + step])).reshape(2, -1)
     fraction = start / jnp.where((rises != 0) & (start != end), start - end, jnp.inf)
-    first = jnp.where(passed[-1] > most, jnp.nan, above[0].astype(float))
+    fraction = jnp.where(jnp.abs(fraction) < 2, fraction, 0.5)
+    first = jnp.where(passed[-1] > most, jnp.nan, above[0])
     return Positive(low + step * fraction, rises, first)
 
 
 def margins(variable: Array, thresholds: Array) -> Array:
     """How far a scalar exceeds each criterion, or each score the best of the others."""
     if variable.ndim == 0:
-        return variable - thresholds
-    others = jnp.where(jnp.eye(len(variable), dtype=bool), -jnp.inf, variable)
-    return variable - others.max(1)
+        return variable - thresholds + jnp.where(variable == thresholds, _TIE / 2, 0)
+    others = jnp.where(jnp.eye(len(variable), dtype=bool), variable - 1e30, variable).max(1)
+    tied = jnp.sum(variable == variable.max())
+    return variable - others + jnp.where(variable == others, _TIE / tied, 0)
+
+
+def share(margin: Array) -> Array:
+    """The chance of the response that a margin speaks for: 1 or 0, and equal shares in a tie."""
+    return jax.lax.stop_gradient(jnp.where(margin > 0, jnp.minimum(margin, _TIE) / _TIE, 0))
 
 
 def regions(

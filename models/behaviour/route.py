@@ -13,9 +13,11 @@ from jax import Array
 
 from ..compiling import kept
 from ..design import Design, Levels, look_up
-from ..inference.mind import DERIVED, Mind
+from ..inference.mind import Mind
+from ..noises import normal_cdf
 from ..program import Arguments, Program
 from ..world import Values, World
+from . import roots
 
 FINEST = 4
 """The highest level of resolution. Level 0 is the coarsest."""
@@ -54,10 +56,14 @@ class Setup:
     level: int = 0
 
     def at(self, level: int) -> "Setup":
-        return dataclasses.replace(self, level=level, mind=self.mind.refined(level=level))
+        """Step 2 is far more accurate than Step 3 at one level, and stops one short of it."""
+        mind = self.mind.refined(level=min(level, FINEST - 1))
+        return dataclasses.replace(self, level=level, mind=mind)
 
     def variable_at(self, arguments: Arguments, x: Array, known: Values | None = None) -> Array:
         """The decision variable at the flattened measurements `x`; an item's own, if pooled."""
+        if self.period is not None:
+            x = x - self.period * jnp.round(x / self.period)
         seen = {**self.world.unflatten(arguments, jnp.atleast_1d(x)), **(known or {})}
         if self.pooling == "argmax":
             return self.mind.local_d(arguments, seen)[0]
@@ -70,9 +76,28 @@ class Setup:
 
     def terms(self, arguments: Arguments) -> int:
         """The same for one decision, which a heuristic rule makes without a posterior."""
-        rule = self.mind.rule
-        heuristic = rule is not None and not rule.arguments.keys() & set(DERIVED)
-        return arguments["set_size"] if heuristic else self.cost(arguments)
+        if not self.mind.derived:
+            return arguments["set_size"]
+        searched = self.mind.readout == "map" and "estimate" in self.mind.derived
+        return self.cost(arguments) * (4 if searched else 1)
+
+    @property
+    def in_log_odds(self) -> bool:
+        """Whether the decision variable is made of log probabilities, and so has no units."""
+        return bool({"d", "local_d", "log_posterior"} & set(self.mind.derived))
+
+    def responses(self, margin: Array, blur: Array | None, weight: Array) -> Array:
+        """Response probabilities from `roots.margins` [point, margin] and the points' weights.
+
+        `blur` is the SD of Gaussian noise on each margin.
+        """
+        above = roots.share(margin)
+        if blur is not None:
+            smooth = normal_cdf(margin / (blur + 1e-100))
+            above = smooth + jax.lax.stop_gradient(jnp.where(above % 1 > 0, above - smooth, 0))
+        if self.mind.report == "choice":
+            return between(1 - weight @ above)
+        return weight @ (above / above.sum(1, keepdims=True))
 
     def motor_noise(self, arguments: Arguments, estimate: Array) -> Array:
         assert self.motor is not None
@@ -80,7 +105,7 @@ class Setup:
 
 
 class Mixture(NamedTuple):
-    """A continuous response as a mixture of Gaussians: three of [trial, component]."""
+    """A continuous response as a mixture of `noise`s: three of [trial, component]."""
 
     weight: Array
     mean: Array

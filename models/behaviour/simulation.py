@@ -10,8 +10,10 @@ from jax import Array
 
 from ..compiling import jit, jit_once
 from ..design import Design, Levels
+from ..noises import normal_cdf
 from ..program import Arguments
 from ..world import Values, World, size, split
+from .responses import perturbed
 from .route import Group, Setup, example
 
 
@@ -61,9 +63,10 @@ def _decide(setup: Setup, group: Group, levels: Levels) -> Array:
         seen = world.sense(arguments, stimuli, split(z[1:], world.sources(arguments)))
         variable = mind.variable(arguments, seen)
         if mind.report == "estimate":
-            return variable + z[0] * setup.motor_noise(arguments, variable)
+            return perturbed(variable, setup.motor_noise(arguments, variable), mind.period, z[0])
         if mind.report != "choice":
-            return jnp.argmax(variable)
+            tied = jnp.cumsum(variable == variable.max())
+            return jnp.sum(tied <= normal_cdf(z[0]) * tied[-1])
         noisy = variable + z[0] * arguments.get("decision_noise", 0.0)
         thresholds = mind.thresholds(arguments)
         # An exact tie, as when the measurement says nothing and the prior is even, is a coin flip.

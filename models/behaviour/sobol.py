@@ -10,13 +10,16 @@ from jax import Array
 from jax.scipy.special import erfinv
 
 from ..design import Design, Levels
-from ..noises import normal_cdf
+from ..noises import wrap
 from ..program import Arguments
 from ..world import Values, size, split
 from . import roots
-from .route import Group, Mixture, Route, Setup, between, example, is_costly, join, pytree, static
+from .route import Group, Mixture, Route, Setup, example, is_costly, join, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
+_BLUR = (0.14, 0.1, 0.05, 0.02, 0.005)
+"""The SD of the smoothing of a threshold, as a fraction of the decision variable's."""
+_POINTS_IN_A_KERNEL = 60
 _BITS = 23
 _MOST_UNROLLED = 24
 """Evaluations of the program for one item."""
@@ -49,7 +52,7 @@ class Sobol(Route):
 
     @property
     def tolerance(self) -> float:
-        return 1e-2
+        return 5e-3
 
     @property
     def costly(self) -> bool:
@@ -68,32 +71,58 @@ class Sobol(Route):
         normals = np.sqrt(2) * erfinv(centred).astype(float)
         sources = world.sources(arguments)
 
-        def decide(z: Array) -> Array:
-            seen = world.sense(arguments, stimuli, split(z, sources))
-            return (mind.summed if self.setup.summed else mind.variable)(arguments, seen)
+        def decide(z: Array) -> tuple[Array, Array]:
+            seen, log_chance = world.weigh(arguments, stimuli, split(z, sources))
+            variable = (mind.summed if self.setup.summed else mind.variable)(arguments, seen)
+            return variable, log_chance
 
-        variable = jax.vmap(decide)(normals)
-        fraction = 0.1 * (1024 / len(normals)) ** 0.25
+        variable, log_chance = jax.vmap(decide)(normals)
+        weight = jnp.full(len(normals), 1 / len(normals))
+        if any(site.discrete for site in sources):
+            # A discrete draw has no slope in the parameters, but its chance has.
+            weight = jax.nn.softmax(log_chance - jax.lax.stop_gradient(log_chance))
+        smooth = not all(site.discrete for site in sources)
         if mind.report == "estimate":
-            # Kernels fill the gaps between points, and shrinking the points keeps the variance.
-            shrunk = variable.mean() + np.sqrt(1 - fraction**2) * (variable - variable.mean())
-            motor = self.setup.motor_noise(arguments, shrunk)
-            sd = jnp.sqrt(motor**2 + fraction**2 * variable.var() + 1e-100)
-            return Mixture(jnp.full(len(sd), 1 / len(sd)), shrunk, sd)
-        thresholds = mind.thresholds(arguments)
-        margin = jax.vmap(roots.margins, (0, None))(variable, thresholds)
-        width = fraction * _spread(margin)
-        if "decision_noise" in arguments:
-            width = (width**4 + arguments["decision_noise"] ** 4) ** 0.25
-        above = normal_cdf(margin / width).mean(0)
-        return between(1 - above) if mind.report == "choice" else above / above.sum()
+            return self._estimates(arguments, variable, weight, smooth)
+        margin = jax.vmap(roots.margins, (0, None))(variable, mind.thresholds(arguments))
+        width = arguments.get("decision_noise")
+        if smooth:
+            least = _BLUR[self.setup.level] * _spread(margin)
+            width = least if width is None else _larger(least, width)
+        return self.setup.responses(margin, width, weight)
+
+    def _estimates(
+        self, arguments: Arguments, variable: Array, weight: Array, smooth: bool
+    ) -> Mixture:
+        """Kernels fill the gaps between points where motor noise does not."""
+        count, period = len(variable), self.setup.mind.period
+        centre = variable.mean()
+        if period is not None:
+            angle = 2 * np.pi / period * variable
+            centre = period / (2 * np.pi) * jnp.arctan2(jnp.sin(angle).sum(), jnp.cos(angle).sum())
+        offset = variable - centre if period is None else wrap(variable - centre, period)
+        sd = jnp.sqrt(jnp.mean(offset**2) + 1e-100)
+        covered = jnp.mean(self.setup.motor_noise(arguments, variable)) * count / sd
+        fraction = smooth * 0.1 * (1024 / count) ** 0.25
+        fraction *= jnp.exp(-(jnp.minimum(covered / _POINTS_IN_A_KERNEL, 10) ** 2))
+        # Shrinking the points keeps the variance.
+        shrunk = centre + jnp.sqrt(1 - fraction**2) * offset
+        motor = self.setup.motor_noise(arguments, shrunk)
+        return Mixture(weight, shrunk, jnp.sqrt(motor**2 + (fraction * sd) ** 2 + 1e-100))
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """A smooth maximum of two widths, in any unit."""
+    unit = jax.lax.stop_gradient(a + b)
+    return unit * ((a / unit) ** 4 + (b / unit) ** 4) ** 0.25
 
 
 def _spread(margin: Array) -> Array:
     """The scale on which margins [point, margin] vary near zero, whatever their tails."""
     variance = margin.var(0) + 1e-100
-    typical = variance
-    for _ in range(4):
+    # A geometric mean to start from, since a hypothesis that is ruled out has a huge margin.
+    typical = 3 * jnp.exp(jnp.mean(jnp.log(margin**2 + 1e-100), axis=0))
+    for _ in range(3):
         # Converges on a smooth median of the squared margins.
         beyond = jnp.mean(margin**2 / (margin**2 + typical), axis=0)
         typical = typical * jnp.minimum((beyond / (1 - beyond + 1e-9)) ** 1.5, 1e3) + 1e-100

@@ -1,12 +1,13 @@
 """Find out from a program which route of Step 3 applies.
 
-Nothing is declared. Each shortcut is an identity, tested on displays from the user's own trials
-with parameters spread over their priors, and used only if it holds to rounding error.
+Nothing is declared. What the traced program can show is proved. Every other shortcut is an
+identity, tested on each kind of the user's trials, at the parameter values in use and at others
+from their priors, and used only if it holds to rounding error.
 """
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,32 +19,49 @@ from jax.scipy.special import logsumexp
 from ..compiling import jit_once
 from ..design import Design, Levels
 from ..noises import Circular
-from ..program import Arguments, ancestors
+from ..program import Arguments, Site, ancestors
 from ..world import Values, size
-from .conjugacy import with_integrals
+from . import symmetries
+from .counts import Counts
 from .crossings import Crossings
-from .estimates import Estimates
+from .estimates import Estimates, TabulatedEstimates
 from .evidence import offset
 from .items import Items
 from .linear import Linear
 from .plane import Plane
-from .probes import TOLERANCE, Probes, gap_between, make_probes
+from .probes import TOLERANCE, Probes, gap_between, make_probes, on_probes
 from .route import Route, Setup, example
 from .sobol import Sobol
+from .symmetries import Symmetry
 
 _NOISES = (dist.Normal, dist.VonMises, Circular)
+_QUADRATURE_TOLERANCE = 5e-5
+_MOST_WIDTHS = 400
+"""How many noise widths the stimuli may span, for their trials to share one grid."""
+
+
+class _Findings(NamedTuple):
+    """What the probes showed. Every array starts with the axis [probe]."""
+
+    gaps: dict[str, Any]
+    """How far each identity is from holding."""
+    variable: Any
+    thresholds: Any
+    typical: Any
+    """The size of the variable, or of one item's."""
+    noise: Any
+    """The first measurement's centre and width."""
 
 
 def choose(
-    setup: Setup, design: Design, levels: Levels, spread: Levels
-) -> tuple[type[Route], Setup]:
-    """The best route for these trials. `spread` has `PROBES` plausible values of each parameter."""
-    arguments = example(design)
-    set_size, sources = arguments["set_size"], setup.world.sources(arguments)
-    probes = make_probes(design, levels, spread, sources)
-    setup = with_integrals(setup, arguments, probes)
+    setup: Setup, design: Design, columns: Levels, in_use: Levels, spread: Levels
+) -> tuple[type[Route], Setup, Symmetry]:
+    """The best route for these trials.
 
-    world, mind = setup.world, setup.mind
+    `in_use` has the values of the parameters that are known, and `spread` plausible ones of all.
+    """
+    arguments, world, mind = example(design), setup.world, setup.mind
+    set_size, sources = arguments["set_size"], world.sources(arguments)
     sites = world.program.sites(arguments)
     measurements = [sites[name] for name in world.measurement]
     hidden = [site for site in sources if site.name not in world.measurement]
@@ -52,7 +70,7 @@ def choose(
     periods = {site.period for site in measurements}
     plain = separate and len(periods) == 1 and all(s.family in _NOISES for s in measurements)
     if not plain or set(world.known) & set(world.stimulus):
-        return Sobol, setup
+        return _for_any_noise(setup, arguments, sources), setup, Symmetry()
     setup = replace(setup, period=periods.pop())
     count, exact_noise = size(measurements), not hidden and not world.known
     gamma = (
@@ -70,61 +88,100 @@ def choose(
 
     asked = []
     if exact_noise and setup.period is None and mind.report in ("choice", "estimate"):
-        asked.append("linear")
+        seen = {site.name: np.zeros(site.shape) for site in measurements}
+        asked += ["linear"] * mind.is_polynomial(arguments, seen)
     if itemwise and not single and mind.report == "choice":
         asked += ["sum", "max"]
     plated = all(sites[name].shape == (set_size,) for name in world.seen)
-    if (
-        not itemwise
-        and plated
-        and mind.report == "choice"
-        and "set_size" in world.program.arguments
-    ):
+    sized = "set_size" in world.program.arguments
+    if not itemwise and plated and sized and mind.report == "choice":
         asked.append("summed")
     if itemwise and mind.report == "item" and len(mind.given) == 1:
         asked.append("argmax")
     if itemwise and gamma and mind.report in ("choice", "item"):
         asked.append("shift")
-    gaps, typical = jax.device_get(_gaps(setup, set_size, tuple(asked), probes))
-    if np.isnan(typical).all():
+
+    probes = make_probes(design, {**columns, **in_use}, spread, sources)
+    ask = partial(on_probes, partial(_findings, setup, set_size, tuple(asked)))
+    found = ask(probes)
+    if np.isnan(found.variable).all():
         raise ValueError(
             "The decision variable is not a number. Check that the program's distributions get"
             " valid arguments (a positive scale, a probability in 0 to 1) under the priors."
         )
-    holds = {name for name, gap in gaps.items() if np.all(gap < TOLERANCE)}
-
+    fixed = mind.fixed(dict.fromkeys(world.seen))
+    exact = not mind.derived or mind.marginal.is_exact(arguments, fixed)
+    tolerance = TOLERANCE if exact else _QUADRATURE_TOLERANCE
+    holds = {name for name, gap in found.gaps.items() if np.all(gap < tolerance)}
     if "linear" in holds:
-        return Linear, setup
+        return Linear, setup, Symmetry()
+
+    unit = _unit(setup, found.typical)
+    if unit < 1e-2:
+        # Any average of very small numbers is also the log of their mean exponential.
+        holds -= {"sum", "summed"}
+    if exact_noise and mind.report == "choice" and np.any(found.variable == found.thresholds.T):
+        # Pooling would toss a coin for each item, where the observer tosses one.
+        holds -= {"sum", "max"}
+
+    def unchanged(moved: Probes) -> bool:
+        after = ask(moved)
+        pairs = (after.variable, found.variable), (after.thresholds, found.thresholds)
+        return all(np.allclose(a, b, 10 * tolerance, 10 * tolerance * unit) for a, b in pairs)
+
+    symmetry = Symmetry()
+    if set_size > 1 and mind.report != "estimate":
+        symmetry = symmetries.find(world, design, columns, setup.period, probes, unchanged)
+
     pooling = next((name for name in ("max", "sum", "argmax") if name in holds), None)
     noisy = "decision_noise" in arguments
-    if pooling or (single and itemwise and mind.report == "choice"):
-        pooled = replace(setup, pooling=pooling, unit=_unit(setup, typical) if gamma else 1.0)
+    alone = single and itemwise and mind.report == "choice"
+    shared_grid = not single or len(in_use) < len(spread) or _widths(found.noise) < _MOST_WIDTHS
+    if (pooling or alone) and shared_grid:
+        pooled = replace(setup, pooling=pooling)
         if exact_noise and pooling in (None, "max") and not noisy:
-            return Crossings, pooled
+            return Crossings, pooled, symmetry
         if exact_noise or "shift" in holds:
-            return Items, pooled
-    if exact_noise and mind.report == "estimate":
-        return Estimates if single and itemwise and setup.period is None else Sobol, setup
-    if exact_noise and count <= 2 and not noisy:
-        return Crossings if single else Plane, setup
-    return Sobol, replace(setup, summed="summed" in holds)
+            return Items, replace(pooled, unit=1.0 if pooling == "sum" else unit), symmetry
+    if exact_noise and single and shared_grid:
+        if mind.report == "estimate" and itemwise and setup.period is None:
+            return TabulatedEstimates, setup, symmetry
+        if mind.report != "estimate" and not noisy:
+            return Crossings, setup, symmetry
+    route = _for_any_noise(setup, arguments, sources)
+    return route, replace(setup, summed="summed" in holds), symmetry
+
+
+def _for_any_noise(setup: Setup, arguments: Arguments, sources: list[Site]) -> type[Route]:
+    """Routes that take each trial by itself, and need only the noise's quantiles."""
+    if Counts.suits(sources):
+        return Counts
+    if any(site.discrete or site.components or site.multivariate for site in sources):
+        return Sobol
+    if setup.mind.report == "estimate":
+        return Estimates if size(sources) == 1 else Sobol
+    return Plane if size(sources) <= 2 and "decision_noise" not in arguments else Sobol
 
 
 def _unit(setup: Setup, typical: np.ndarray) -> float:
-    """The size of an item's variable. Items of no precision make a log ratio look far smaller."""
-    rule = setup.mind.rule
-    if rule is None or rule.arguments.keys() & {"d", "local_d", "log_posterior"}:
+    """The size of the variable. Items of no precision make a log ratio look far smaller."""
+    sizes = typical[typical > 0]
+    if setup.in_log_odds or not len(sizes):
         return 1.0
-    return float(2 ** np.round(np.log2(np.nanquantile(typical, 0.25))))
+    return float(2 ** np.round(np.log2(np.quantile(sizes, 0.25))))
+
+
+def _widths(noise: np.ndarray) -> float:
+    """How many of the narrowest noise's widths the stimuli span, on a grid's own axis."""
+    centre, width = noise[: len(noise) // 2].T
+    unit = np.min(np.abs(centre) + width) if np.ptp(width) else 1e3 * np.abs(centre).max() + width
+    with np.errstate(all="ignore"):
+        return np.ptp(np.arcsinh(centre / unit)) / np.min(width / np.hypot(unit, centre))
 
 
 @partial(jit_once, static_argnums=(0, 1, 2))
-def _gaps(
-    setup: Setup, set_size: int, asked: tuple[str, ...], probes: Probes
-) -> tuple[dict[str, Array], Array]:
-    """How far each asked identity is from holding, and the size of the variable: all [probe]."""
-
-    def one(probe: Probes) -> tuple[dict[str, Array], Array]:
+def _findings(setup: Setup, set_size: int, asked: tuple[str, ...], probes: Probes) -> _Findings:
+    def one(probe: Probes) -> _Findings:
         arguments = {**probe.arguments, "set_size": set_size}
         seen = setup.world.sense(arguments, probe.stimuli, probe.normals)
         variable = setup.mind.variable(arguments, seen)
@@ -136,7 +193,9 @@ def _gaps(
         if set(asked) - {"linear", "summed"}:
             itemwise, typical = _itemwise_gaps(setup, arguments, probe, seen, variable, asked)
             gaps |= itemwise
-        return gaps, jnp.abs(typical).ravel()[0]
+        noise = jnp.stack(setup.world.noise(arguments, probe.stimuli))[:, 0]
+        thresholds = setup.mind.thresholds(arguments)
+        return _Findings(gaps, variable, thresholds, jnp.abs(typical).max(), noise)
 
     return jax.vmap(one)(probes)
 
@@ -149,7 +208,8 @@ def _linear_gap(setup: Setup, arguments: Arguments, probe: Probes, variable: Arr
     points = centre + width * jnp.eye(len(centre) + 1, len(centre), -1)
     values = jax.vmap(lambda x: setup.variable_at(arguments, x))(points)
     slopes = values[1:] - values[0]
-    size = (jnp.abs(slopes).sum() + 1e-3 * jnp.abs(values[0]) + 1e-6) * (1 + jnp.abs(z).sum())
+    least = 1e-6 if setup.in_log_odds else 1e-300
+    size = (jnp.abs(slopes).sum() + 1e-7 * jnp.abs(values[0]) + least) * (1 + jnp.abs(z).sum())
     gap = jnp.abs(values[0] + slopes @ z - variable) / (10 * size)
     if setup.mind.report == "estimate":
         motor = setup.motor_noise(arguments, values)
@@ -175,7 +235,7 @@ def _itemwise_gaps(
         value = alone.variable_at(own, seen[world.measurement[0]], known)
         noise = jnp.concatenate(world.noise(own, {**stimuli, **known}))
         drawn = [world.sense(own, stimuli, normals)[name].reshape(()) for name in world.known]
-        return value, noise, jnp.append(setup.mind.thresholds(own), jnp.log(jnp.array(drawn)))
+        return value, noise, jnp.append(setup.mind.thresholds(own), jnp.array(drawn))
 
     def each(values: Any) -> Any:
         return jax.tree.map(lambda a: jnp.broadcast_to(a, (set_size,)), values)
@@ -187,21 +247,27 @@ def _itemwise_gaps(
     known = {name: seen[name] for name in world.known}
     noise = jnp.stack(world.noise(arguments, {**probe.stimuli, **known}), axis=1)
     thresholds = jnp.tile(setup.mind.thresholds(arguments), (set_size, 1))
-    whole = jnp.column_stack([thresholds, *(jnp.log(each(value)) for value in known.values())])
-    same = gap_between(noises[0], noise) + gap_between(extras[0], whole)
+    whole = jnp.column_stack([thresholds, *(each(value) for value in known.values())])
+    unit = 1.0 if setup.in_log_odds else 1e-3 * jnp.abs(values).max()
+
+    def noise_gap(a: Array, b: Array) -> Array:
+        """Of centres and widths [item, 2], in widths."""
+        return jnp.max(jnp.abs(a - b) / (b[:, 1:] + 1e-7 * jnp.abs(b)))
+
+    same = noise_gap(noises[0], noise) + gap_between(extras[0], whole, 0.0)
     shift = values[1] - values[0]
     gaps = {
         "sum": lambda: same + gap_between(variable, logsumexp(values[0]) - np.log(set_size)),
-        "max": lambda: same + gap_between(variable, values[0].max()),
+        "max": lambda: same + gap_between(variable, values[0].max(), unit),
         "argmax": lambda: same + gap_between(variable - variable[0], values[0] - values[0, 0]),
         "shift": lambda: (
-            gap_between(noises[0], noises[1]) + _shift_gap(alone, both, shift, values[0])
+            noise_gap(noises[0], noises[1]) + _shift_gap(alone, both, shift, values[0], unit)
         ),
     }
-    return {name: gaps[name]() for name in asked if name in gaps}, values[0]
+    return {name: gaps[name]() for name in asked if name in gaps}, values[0, 0]
 
 
-def _shift_gap(setup: Setup, both: Values, shift: Array, value: Array) -> Array:
+def _shift_gap(setup: Setup, both: Values, shift: Array, value: Array, unit: Any) -> Array:
     """Whether other arguments move the variable by the same amount whatever is seen."""
     offsets = jax.vmap(jax.vmap(lambda own: offset(setup, {**own, "set_size": 1})))(both)
-    return gap_between(value + shift, value + offsets[1] - offsets[0])
+    return gap_between(value + shift, value + offsets[1] - offsets[0], unit)

@@ -14,7 +14,8 @@ from ..columns import suggest
 from ..compiling import in_double, jit_once
 from ..networks import Network
 from ..program import Program, ancestors, any_value
-from .marginal import MOST_TERMS, log_prob
+from .densities import log_prob
+from .marginal import MOST_TERMS
 
 _MOST_ROWS = 200_000
 _NO_ARGUMENTS = {"set_size": 1}

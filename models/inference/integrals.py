@@ -14,13 +14,12 @@ from jax import Array
 from jax.scipy.special import logsumexp
 
 from ..series import log, log_i0e
+from . import panels
+from .densities import IMPOSSIBLE
 
 LogDensity = Callable[[Array], Array]
 AtNodes = Callable[[Any], Array]
 """f at each of a few coordinates: [node, ...]."""
-
-IMPOSSIBLE = -1e30
-"""Stands for log 0, which would make gradients NaN."""
 
 _SIGNIFICANT = 22.0
 _ZOOMS = 3
@@ -32,44 +31,49 @@ def enumerated(at: AtNodes, values: tuple[int, ...]) -> Array:
     return logsumexp(terms, axis=0) if len(values) > 1 else terms[0]
 
 
-def gaussian(at: AtNodes, nudge: Array | float = 0.0) -> Array:
-    """Exact when f is a parabola, which three values fix. `nudge` moves the three points."""
-    step = 1 + 2 * nudge
-    left, middle, right = at(0.7 * nudge + step * np.array([-1.0, 0.0, 1.0]))
+def gaussian(at: AtNodes, recentred: bool) -> Array:
+    """Exact when f is a parabola, which three values fix.
+
+    A peak a million of its widths away from those three is lost to rounding, unless `recentred`
+    spends a fourth value on it.
+    """
+    left, middle, right = at(np.array([-1.0, 0.0, 1.0]))
     curvature = jnp.maximum(2 * middle - left - right, 1e-3)
     slope = (right - left) / 2
-    return middle + (slope**2 / curvature - log(curvature) + jnp.log(2 * np.pi * step**2)) / 2
+    peak = at((slope / curvature)[None])[0] if recentred else middle + slope**2 / curvature / 2
+    return peak + (np.log(2 * np.pi) - log(curvature)) / 2
 
 
-def circular(at: AtNodes, nudge: Array | float = 0.0) -> Array:
+def circular(at: AtNodes) -> Array:
     """Exact when f = a + R cos(2π y + phase) on y in [0, 1]: the integral is exp(a) I₀(R)."""
-    first, second, third = at(np.array([1, 3, 5]) / 6 + 0.11 * nudge)
+    first, second, third = at(np.array([1, 3, 5]) / 6)
     cosine, sine = (2 * first - second - third) / 3, (second - third) / np.sqrt(3)
     amplitude = jnp.sqrt(cosine**2 + sine**2 + 1e-60)
     return (first + second + third) / 3 + amplitude + log_i0e(amplitude)
 
 
-def quadrature(f: LogDensity, shape: tuple[int, ...], count: int, periodic: bool) -> Array:
+def adaptive(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], level: int) -> Array:
+    """Any f, by adaptive quadrature. `frozen` is f without gradients, for choosing the nodes."""
+    nodes, log_weights = panels.rule(frozen, shape, level)
+    return logsumexp(jax.vmap(f)(nodes) + log_weights, axis=0)
+
+
+def zoomed(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], count: int) -> Array:
     """The midpoint rule on `count` nodes, after zooming in on where exp f is not negligible.
 
-    Zooming resolves whichever is narrower, the prior or the noise. y is any real number, of order
-    1 under the prior, or a fraction of a turn if `periodic`.
+    It is several times quicker than `adaptive`, and as good if exp f is one smooth hump.
     """
     unit = ((np.arange(count) + 0.5) / count).reshape((-1,) + (1,) * len(shape))
 
     def zoom(nodes: Array, _: None) -> tuple[Array, None]:
-        height = jax.lax.stop_gradient(jax.vmap(f)(nodes))
+        height = jnp.fmax(jax.vmap(frozen)(nodes), IMPOSSIBLE)
         matters = height >= height.max(0) - _SIGNIFICANT
         gap: Any = jnp.gradient(nodes, axis=0)
-        if periodic:
-            peak = jnp.take_along_axis(nodes, height.argmax(0)[None], 0)
-            nodes = peak + (nodes - peak + 0.5) % 1 - 0.5
         low = jnp.where(matters, nodes - gap, jnp.inf).min(0)
         high = jnp.where(matters, nodes + gap, -jnp.inf).max(0)
-        length = jnp.minimum(high - low, 1) if periodic else high - low
-        return low + length * unit, None
+        return low + (high - low) * unit, None
 
-    start = unit if periodic else 2 * np.sinh(8 * (unit - 0.5))
-    nodes, _ = jax.lax.scan(zoom, jnp.broadcast_to(start, (count, *shape)), length=_ZOOMS)
-    nodes = jax.lax.stop_gradient(nodes)
-    return logsumexp(jax.vmap(f)(nodes), axis=0) + jnp.log(nodes[1] - nodes[0])
+    start = jnp.broadcast_to(2 * np.sinh(8 * (unit - 0.5)), (count, *shape))
+    nodes, _ = jax.lax.scan(zoom, start, length=_ZOOMS)
+    height = jnp.fmax(jax.vmap(f)(nodes), IMPOSSIBLE)
+    return logsumexp(height, axis=0) + jnp.log(nodes[1] - nodes[0])

@@ -1,0 +1,87 @@
+"""A few discrete measurements, such as spike counts: sum over every value that they can take."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from ..design import Design, Levels
+from ..program import Arguments, Site
+from ..world import Values, size, split
+from . import roots
+from .route import Group, Mixture, Route, Setup, example, is_costly, join, pytree, static
+
+_VALUES = {1: (48, 96, 256, 1024, 4096), 2: (24, 40, 64, 128, 384)}
+"""How many values each of one or two measurements takes. Wider ranges skip evenly."""
+_REACH = (5.0, 5.5, 6.5, 7.3, 8.0)
+_MOST_COMBINATIONS = 1024
+
+
+@pytree
+class Counts(Route):
+    name = "enumeration of the measurements"
+
+    setup: Setup = static()
+    groups: list[Group]
+
+    @staticmethod
+    def suits(sources: list[Site]) -> bool:
+        return all(site.discrete and not site.multivariate for site in sources) and (
+            size(sources) in _VALUES or math.prod(_widths(sources, 0)) <= _MOST_COMBINATIONS
+        )
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        return cls(setup, Group.split(design))
+
+    @property
+    def costly(self) -> bool:
+        return is_costly(self.setup, self.groups, self._points)
+
+    @property
+    def _points(self) -> int:
+        sources = self.setup.world.sources(example(self.groups[-1]))
+        return math.prod(_widths(sources, self.setup.level))
+
+    def __call__(self, levels: Levels) -> Any:
+        cost = self._points * self.setup.terms(example(self.groups[-1]))
+        return join([group.map(self._trial, levels, cost) for group in self.groups])
+
+    def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array | Mixture:
+        setup, world = self.setup, self.setup.world
+        sources = world.sources(arguments)
+        widths = np.array(_widths(sources, setup.level))
+
+        def quantiles(z: float) -> Array:
+            trace = world.run(arguments, stimuli, split(jnp.full(len(widths), z), sources))
+            ends = [
+                jnp.full(s.shape, s.values[-(z > 0)])
+                if len(s.values or ()) <= widths.max() and s.values
+                else trace[s.name]["value"]
+                for s in sources
+            ]
+            return jnp.concatenate([end.ravel() for end in ends])
+
+        low, high = quantiles(-_REACH[setup.level]), quantiles(_REACH[setup.level])
+        stride = (high - low) // widths + 1
+        points = low + stride * np.indices(widths).reshape(len(widths), -1).T
+
+        def one(values: Array) -> tuple[Array, Array]:
+            seen, log_chance = world.weigh(arguments, {**stimuli, **split(values, sources)}, {})
+            return setup.mind.variable(arguments, seen), log_chance
+
+        variable, log_chance = jax.vmap(one)(jnp.minimum(points, high))
+        weight = jax.nn.softmax(log_chance, where=(points <= high).all(1))
+        if setup.mind.report == "estimate":
+            return Mixture(weight, variable, setup.motor_noise(arguments, variable) + 1e-50)
+        margin = jax.vmap(roots.margins, (0, None))(variable, setup.mind.thresholds(arguments))
+        return setup.responses(margin, arguments.get("decision_noise"), weight)
+
+
+def _widths(sources: list[Site], level: int) -> list[int]:
+    """How many values each number among the sources takes."""
+    most = _VALUES.get(size(sources), (_MOST_COMBINATIONS + 1,) * 5)[level]
+    return [min(len(s.values or ()) or most, most) for s in sources for _ in range(size([s]))]

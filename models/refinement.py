@@ -1,0 +1,207 @@
+"""The one way to a public number of Step 3: refine it until it settles, and check it."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from .behaviour.responses import Behaviour
+from .behaviour.route import FINEST, example
+from .checking import Check
+from .compiling import jit
+from .design import Levels
+from .experiment import Experiment, respond
+from .noises import wrap
+
+_UNSETTLED = {False: 0.005, True: 0.015}
+"""The most that a probability may still change at the finest level; more on the general route."""
+_MOST_REMEMBERED = 1024
+_STRICT_TERMS = 3e4
+_PASSED: dict[Any, tuple[int, bool]] = {}
+"""For each model and design that has been checked: Step 2's level, and whether shortcuts held."""
+
+_DISAGREES = (
+    "The response distribution could not be computed accurately: it differs from a direct"
+    " simulation of the program. Check for a rule with jumps, or a distribution whose sampler and"
+    " density disagree."
+)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """Something to work out for each trial."""
+
+    evaluate: Callable[[Behaviour, np.ndarray], np.ndarray]
+    """From the behaviour on some rows, and those rows' numbers: [row, ...]."""
+    change: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    """From one level to the next, on the scale of a probability: [row]."""
+    finer: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """A stricter `change`, which is pursued while it is cheap but need not settle."""
+
+
+class Settled(NamedTuple):
+    values: np.ndarray
+    """[trial, ...]"""
+    experiment: Experiment
+    """With a route that passed the check."""
+    level: int
+    """The finest that any trial needed."""
+
+
+def probabilities(
+    experiment: Experiment, parameters: Levels, start: int = 1, tolerance: float = 0.0
+) -> Settled:
+    """[trial, response]"""
+
+    def evaluate(behaviour: Behaviour, _: np.ndarray) -> np.ndarray:
+        found = np.asarray(respond(behaviour, parameters).probability)
+        return np.pad(found, ((0, 0), (0, experiment.response_count - found.shape[1])))
+
+    quantity = Quantity(evaluate, lambda old, new: np.abs(new - old).max(1))
+
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+        found = refine(tried, quantity, start, tolerance)
+        error = max(0.005, 3 * tolerance) + 2 * _UNSETTLED[True] * (tried.general() is None)
+        return found if not check or check.agreement(found.values[check.rows], error)[2] else None
+
+    return _checked(experiment, parameters, attempt)
+
+
+def estimates(
+    experiment: Experiment, parameters: Levels, values: np.ndarray, start: int = 1
+) -> Settled:
+    """The response's mean, its SD, and its log density at `values` [trial, value], side by side."""
+    period = experiment.setup.mind.period
+
+    def moments(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        gap, sd = new[:, :2] - old[:, :2], new[:, 1] + 1e-9 * np.abs(new[:, 0]) + 1e-40
+        if period is not None:
+            # Where responses are spread evenly round the circle, only their mean vector settles.
+            vectors = (np.exp(2j * np.pi * m / period - 2 * (np.pi * s / period) ** 2)
+                       for m, s in (old[:, :2].T, new[:, :2].T))  # fmt: skip
+            wide = np.abs(np.subtract(*vectors))
+            return np.where(sd > period / 8, wide, np.abs(wrap(gap, period)).max(1) / sd) / 8
+        return np.abs(gap).max(1) / sd / 8
+
+    def densities(old: np.ndarray, new: np.ndarray, floor: float = 0.3) -> np.ndarray:
+        before, after = np.exp(old[:, 5:]), np.exp(new[:, 5:])
+        least = floor * (experiment.step or 1) / (new[:, 1:2] + 1e-300)
+        gap = np.abs(after - before) / (after + least) / 30
+        return gap.mean(1) if floor == 0.3 else gap.max(1)
+
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+        at = np.zeros((len(values), 3))
+        if check:
+            at[check.rows] = check.quantiles
+        quantity = Quantity(
+            lambda b, rows: np.asarray(_summarize(b, parameters, at[rows], values[rows])),
+            densities if values.size else moments,
+            (lambda old, new: densities(old, new, 1e-40)) if values.size else None,
+        )
+        found = refine(tried, quantity, start)
+        if check and not check.agreement(found.values[check.rows, 2:5], 0.02, check.quantiles)[2]:
+            return None
+        return found._replace(values=np.delete(found.values, [2, 3, 4], axis=1))
+
+    return _checked(experiment, parameters, attempt)
+
+
+def for_simulation(experiment: Experiment, parameters: Levels) -> Experiment:
+    """The experiment, once its simulated responses are known to be like the reference's."""
+
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+        if check:
+            rng, repeats = np.random.default_rng(0), check.responses.shape[1]
+            own = tried.take(check.rows).simulate(parameters, rng, repeats)[..., None]
+            at = check.quantiles if tried.setup.mind.report == "estimate" else None
+            hits = own == np.arange(tried.response_count) if at is None else own <= at[:, None]
+            if not check.agreement(hits.mean(1), 1.5 / np.sqrt(repeats), at).agrees:
+                return None
+        return Settled(np.zeros(0), tried, 0)
+
+    return _checked(experiment, parameters, attempt).experiment
+
+
+def refine(
+    experiment: Experiment, quantity: Quantity, start: int = 1, tolerance: float = 0.0
+) -> Settled:
+    """Work each trial out at finer and finer levels, until its result stops changing."""
+    rows = np.arange(len(experiment.design))
+    start = min(max(start, experiment.setup.level), FINEST - 1)
+    result = np.array(quantity.evaluate(experiment.behaviour(start), rows))
+    terms = experiment.setup.at(1).terms(example(experiment.design))
+    for level in range(start + 1, FINEST + 1):
+        behaviour = experiment.take(rows).behaviour(level)
+        finer, enough = quantity.evaluate(behaviour, rows), max(tolerance, behaviour.route.tolerance)
+        with np.errstate(all="ignore"):
+            change = quantity.change(result[rows], finer)
+            going = ~(change < enough)
+            if quantity.finer is not None:
+                strict = ~(quantity.finer(result[rows], finer) < enough)
+                going |= strict & (strict.sum() * terms <= _STRICT_TERMS)
+        result[rows], rows, change = finer, rows[going], change[going]
+        if not len(rows):
+            break
+
+    general, estimating = experiment.general(), experiment.setup.mind.report == "estimate"
+    rows = rows[~(change < max(tolerance, _UNSETTLED[general is None]))]
+    if len(rows) and general is not None and not estimating:
+        own = replace(quantity, evaluate=lambda b, some: quantity.evaluate(b, rows[some]))
+        result[rows] = refine(general.take(rows), own, start, tolerance).values
+    elif len(rows):
+        causes = "The parameter values may be invalid for the program."
+        if estimating:
+            causes = (
+                "Its tails may be too heavy for a mean and an SD, or it may pile up at one value,"
+                " where it has a density only with some motor_noise."
+            )
+        raise ValueError(f"The response's distribution on {len(rows)} trial(s) does not settle. {causes}")
+    return Settled(result, experiment, level)
+
+
+def _checked(
+    experiment: Experiment,
+    parameters: Levels,
+    attempt: Callable[[Experiment, Check | None], Settled | None],
+) -> Settled:
+    """`attempt` with shortcuts, and without them if the reference disagrees."""
+    key, check = _key(experiment, parameters), None
+    if key not in _PASSED:
+        check = Check(experiment, parameters, 1)
+        if check.problem:
+            raise ValueError(check.problem)
+    level, shortcuts = _PASSED[key] if check is None else (check.level, True)
+    if level > 1:
+        experiment = replace(experiment, setup=experiment.setup.at(level))
+    found = attempt(experiment, check) if shortcuts else None
+    if found is None and (general := experiment.general()) is not None:
+        found, shortcuts = attempt(general, check), False
+    if found is None:
+        raise ValueError(_DISAGREES)
+    if len(_PASSED) >= _MOST_REMEMBERED:
+        _PASSED.clear()
+    _PASSED[key] = level, shortcuts
+    return found
+
+
+def _key(experiment: Experiment, parameters: Levels) -> Any:
+    """The model and the design. Parameters count to within a factor of two."""
+    design, digest = experiment.design, hashlib.sha256()
+    sizes = {name: np.frexp(values)[1] * np.sign(values) for name, values in parameters.items()}
+    arrays = design.set_size, dict(design.stimuli), dict(design.index), dict(experiment.columns)
+    for array in jax.tree.leaves((arrays, sizes)):
+        digest.update(np.ascontiguousarray(array).tobytes())
+    return experiment.setup, experiment.route, experiment.symmetry, digest.digest()
+
+
+@jit
+def _summarize(behaviour: Behaviour, parameters: Levels, at: Array, values: Array) -> Array:
+    """The mean, the SD, the CDF `at` some values, and the log density at others: [trial, ...]."""
+    responses: Any = behaviour(parameters)
+    log_density = jax.lax.map(responses.log_prob, values.T).T
+    return jnp.column_stack([*responses.moments(), responses.cdf(at), log_density])
