@@ -124,7 +124,7 @@ class Check:
             check_items(setup.mind, set_size, _row(arguments, some), _row(seen, some))
         posteriors = Posteriors(setup.mind, set_size, arguments, seen, self._share, self._repeats)
         while True:
-            found = _decide(setup.at(self.level), set_size, arguments, seen)
+            found = decisions(setup.at(self.level), set_size, arguments, seen)
             if np.any(found.get("log_evidence", 0) < OUTSIDE):
                 self.problem = IMPOSSIBLE
             elif np.isnan(found["variable"]).mean() > 0.002:
@@ -245,7 +245,7 @@ def _row(arrays: Values, row: Any) -> dict[str, Any]:
     return {name: values[row] for name, values in arrays.items()}
 
 
-def _decide(setup: Setup, set_size: int, arguments: Values, seen: Values) -> dict[str, np.ndarray]:
+def decisions(setup: Setup, set_size: int, arguments: Values, seen: Values) -> dict[str, np.ndarray]:
     """The package's Step 2 for each of [measurement], in batches that share compiled code."""
     count = len(jax.tree.leaves(seen)[0])
     terms = setup.terms({**_row(arguments, 0), "set_size": set_size})

@@ -194,7 +194,7 @@ def _respond(
 ) -> Any:
     def one(seed: Any) -> Any:
         trace = _trace(program, set_size, arguments, jax.random.key(seed), stimuli)
-        drawn = [name for name in wanted if name not in stimuli]
+        drawn = [name for name in wanted if name not in stimuli and "fn" in trace[name]]
         return {name: trace[name]["value"] for name in wanted}, _validity(trace, drawn)
 
     return jax.vmap(one)(seeds)
