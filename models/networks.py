@@ -2,7 +2,8 @@
 
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike
 from pathlib import Path
@@ -105,7 +106,7 @@ class Network:
             raise ValueError(f"Each row of the probabilities of '{name}' must add up to 1.")
         self._tables[name] = table / table.sum(-1, keepdims=True)
         self.values[name] = list(node.get("values", range(table.shape[-1])))
-        if len(set(self.values[name])) != table.shape[-1]:
+        if not len(self.values[name]) == len(set(self.values[name])) == table.shape[-1]:
             raise ValueError(f"Node '{name}' needs {table.shape[-1]} different names in values.")
 
     @classmethod
@@ -119,3 +120,35 @@ class Network:
         for name, table in self._tables.items():
             row = jnp.asarray(table)[tuple(drawn[parent] for parent in self._parents[name])]
             drawn[name] = numpyro.sample(name, dist.Categorical(row))
+
+
+def meaning(value: Any) -> Any:
+    """The number or truth value that a text spells; other text in lower case."""
+    if not isinstance(value, str):
+        return value.item() if getattr(value, "shape", None) == () else value
+    text = value.strip().lower()
+    for convert in ({"true": True, "false": False}.__getitem__, int, float):
+        with suppress(KeyError, ValueError):
+            if text != "nan":
+                return convert(text)
+    return text
+
+
+def find_state(node: str, states: Sequence[Any], value: Any) -> int:
+    """Which of a node's states `value` names: as it is, by its spelling, or by its meaning.
+
+    A whole number is a position only if no state could be mistaken for a number.
+    """
+    meant, meanings = meaning(value), [meaning(state) for state in states]
+    for matches in (
+        [type(state) is type(value) and state == value for state in states],
+        [str(state) == str(value) for state in states],
+        [type(own) is type(meant) and own == meant for own in meanings],
+        [np.array_equal(own, meant) for own in meanings],
+    ):
+        if sum(matches) == 1:
+            return matches.index(True)
+    words = all(isinstance(own, str) for own in meanings)
+    if words and type(meant) in (int, float) and meant in range(len(states)):
+        return int(meant)
+    raise ValueError(f"Node '{node}' cannot be {value}. It is one of {list(states)}.")

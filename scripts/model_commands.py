@@ -93,7 +93,7 @@ def query(
     sets: a.Sets,
 ) -> None:
     """Print the exact posterior over one node of a discrete network, as CSV."""
-    evidence, settings = a.values("--given", given), a.values("--set", sets)
+    evidence, settings = a.assignments("--given", given), a.values("--set", sets)
     import pandas as pd
 
     from ..models.inference import elimination

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from ..columns import suggest
 from ..compiling import in_double, jit_once
-from ..networks import Network
+from ..networks import Network, find_state, meaning
 from ..program import Program, ancestors, any_value
 from .marginal import MOST_TERMS, log_prob
 
@@ -33,7 +33,7 @@ def posterior(
     given: Mapping[str, Any] | None = None,
     **settings: Hashable,
 ) -> np.ndarray:
-    """p(node | given), over the node's values in rising order: [value].
+    """p(node | given), over the node's named states in order, or its rising values: [value].
 
     `network` is a NumPyro program, called with `settings`, or the tables of a `Network`. Nodes in
     `given` may be continuous; all others that bear on the answer must be discrete.
@@ -49,21 +49,19 @@ def query(
     network = Network(network) if isinstance(network, Mapping) else network
     program = Program(network, tuple(settings.items()))
     for name in settings.keys() - Program(network).arguments.keys():
-        raise ValueError(f"The network has no setting '{name}'. Pass evidence as given={{…}}.")
+        raise ValueError(
+            f"The network has no setting '{name}'. Its settings are:"
+            f" {', '.join(Program(network).arguments) or 'none'}. Pass evidence as given={{…}},"
+            " or with --given."
+        )
     sites = program.sites(_NO_ARGUMENTS)
     for name in {node, *given} - sites.keys():
         raise ValueError(f"The network has no node '{name}'. {suggest(name, sites)}")
     values, factors = _factors(program, node, given)
     labels = {**values, **getattr(network, "values", {})}
     for name, value in given.items():
-        if value not in labels[name] and value not in values[name]:
-            raise ValueError(
-                f"Node '{name}' cannot be {value!r}. It is one of {list(labels[name])}."
-            )
-        among = list(labels[name] if value in labels[name] else values[name])
-        factors.append(
-            Factor((name,), np.where(np.arange(len(among)) == among.index(value), 0, -np.inf))
-        )
+        chosen = np.arange(len(labels[name])) == find_state(name, labels[name], value)
+        factors.append(Factor((name,), np.where(chosen, 0, -np.inf)))
     log_joint = _eliminate(factors, node, {name: len(v) for name, v in values.items()})
     if not np.isfinite(log_joint).any():
         evidence = ", ".join(f"{name}={value}" for name, value in given.items())
@@ -87,7 +85,9 @@ def _factors(
                 f"Node '{name}' is not a single discrete value, so it cannot be enumerated. Give"
                 " its value, write it as separate Categorical nodes, or use an Observer."
             )
-        values[name] = sites[name].values or (given[name],)
+        values[name] = sites[name].values or (meaning(given[name]),)
+        if isinstance(values[name][0], str):
+            raise ValueError(f"Node '{name}' cannot be {given[name]}. Give it a number.")
 
     stop, scopes = tuple(random), {}
     for name in sorted({*random, node, *given}, key=list(sites).index):

@@ -60,6 +60,40 @@ def test_a_chain_of_thirty_nodes_forgets_its_start_geometrically():
     assert computed[1] == pytest.approx((1 + 0.8**29) / 2, abs=1e-12)
 
 
+def signs(states):
+    """The first state has p(a | state) = 0.9, and each later one less."""
+    rows = [[0.9, 0.1], [0.1, 0.9]] if len(states) == 2 else [[0.9, 0.06, 0.04], [0.1, 0.3, 0.6]]
+    sign = {"parents": ["cause"], "values": states, "probabilities": rows}
+    return {"cause": {"values": ["a", "b"], "probabilities": [0.5, 0.5]}, "sign": sign}
+
+
+@pytest.mark.parametrize(
+    ("states", "spellings"),
+    [
+        (["True", "False"], [True, "True", "true", np.True_, 1]),
+        ([True, False], [True, "true", 1]),
+        (["2", "1", "0"], [2, "2", 2.0, np.int64(2), jnp.array(2)]),
+        ([1, 2, 3], [1, "1", "1.0"]),
+        (["01", "1", "2"], ["01"]),
+        (["1", "true"], [1, "1"]),
+        (["true", "1"], [True]),
+        (["None", "none"], ["None", None]),
+        (["a,b", "c"], ["a,b", 0, "0"]),
+    ],
+)
+def test_a_states_name_wins_over_its_position(states, spellings):
+    for value in spellings:
+        assert models.posterior(signs(states), "cause", {"sign": value})[0] == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize(
+    ("states", "value"), [(["yes", "no"], True), ([1, 2, 3], 0), (["2", "4", "many"], "1")]
+)
+def test_what_could_be_meant_as_a_name_is_never_a_position(states, value):
+    with pytest.raises(ValueError, match=f"cannot be {value}. It is one of"):
+        models.posterior(signs(states), "cause", {"sign": value})
+
+
 def dice():
     first = numpyro.sample("first", dist.DiscreteUniform(1, 3))
     second = numpyro.sample("second", dist.DiscreteUniform(1, 3))
@@ -84,6 +118,8 @@ def test_values_that_start_at_one_deterministic_nodes_and_continuous_evidence():
         (dice, "second", {"first": 1, "six": 1}, "impossible"),
         (dice, "second", {"total": 6, "six": 0}, "impossible"),
         (dice, "second", {"first": 0}, "cannot be 0"),
+        (dice, "first", {"heard": "loud"}, "Give it a number"),
+        ({"A": {"values": ["a", "a", "b"], "probabilities": [1, 0]}}, "A", {}, "2 different"),
         (dice, "heard", {}, "'heard' is not a single discrete value"),
         (dice, "frist", {}, "Did you mean 'first'"),
         (

@@ -140,6 +140,19 @@ def test_mistakes_in_a_study_file_are_named(run, tmp_path, text, message):
     assert status == 2 and message in err
 
 
+@pytest.mark.parametrize(
+    ("states", "typed"),
+    [('["True", "False"]', "True"), ('["1", "0"]', "1"), ('["none", "1,5"]', "none")],
+)
+def test_evidence_is_taken_by_name(run, tmp_path, states, typed):
+    (tmp_path / "signs.toml").write_text(
+        "[cause]\nprobabilities = [0.5, 0.5]\n[sign]\nparents = ['cause']\n"
+        f"values = {states}\nprobabilities = [[0.9, 0.1], [0.1, 0.9]]"
+    )
+    out = run("query", "signs.toml", "cause", "--given", f"sign={typed}")[1]
+    assert pd.read_csv(io.StringIO(out)).probability[0] == pytest.approx(0.9)
+
+
 def test_graph_writes_a_figure(run, tmp_path):
     for name in ("seven-nodes", "discounting"):
         assert run("graph", name, "--out", f"{name}.svg")[0] == 0
