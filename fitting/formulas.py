@@ -8,6 +8,13 @@ _FUNCTIONS = {"C", "I", "log", "log2", "log10", "exp", "sqrt", "abs", "center", 
 _SYNTAX = (ast.Expression, ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator,
            ast.unaryop, ast.Compare, ast.cmpop, ast.Call)  # fmt: skip
 _GROUP_TERM = re.compile(r"\(([^|]+)\|\|?\s*(\w+(?:\s*[:/]\s*\w+)*)\s*\)")
+_QUOTED = r"""`[^`]*`|'[^']*'|"[^"]*\""""
+_OPERAND = r"(?:[\w.]*\(_*\)|\{_*\}|[\w.]+)"
+_POWER = re.compile(rf"({_OPERAND})((?:\s*\*\*\s*[-+]?\s*{_OPERAND})*)")
+
+
+class Stored(str):
+    """A formula out of a saved fit, whose operators already mean what they do to formulaic."""
 
 
 class GroupTerm(NamedTuple):
@@ -28,8 +35,64 @@ def by_parameter(formulas: Any) -> dict[str, str]:
             )
         if match[1] in found:
             raise ValueError(f"There are two formulas for {match[1]}. Join their terms with +.")
-        found[match[1]] = match[2].strip()
+        terms = match[2].strip()
+        found[match[1]] = terms if isinstance(formula, Stored) else _with_powers(terms)
     return found
+
+
+def starred(text: str) -> str:
+    """`**` for each `^` outside quotes. As text, so that it takes the precedence of a power."""
+    return re.sub(rf"{_QUOTED}|\^", lambda match: "**" if match[0] == "^" else match[0], text)
+
+
+def _with_powers(terms: str) -> str:
+    """Each power in the form that formulaic takes for one, `I(x**2)`.
+
+    It reads `I(x^2)` as exclusive-or, and a bare `x^2` as x crossed with itself, which is x.
+    """
+    text = starred(terms)
+    for match in reversed(list(_POWER.finditer(_outline(text)))):
+        base, exponent = (text[slice(*match.span(part))] for part in (1, 2))
+        if exponent and not _is_crossing(base, exponent):
+            inner = f"({base[1:-1]})" if base.startswith("{") else base
+            base, exponent = f"I({inner}{exponent})", ""
+        elif base.startswith("("):
+            base = f"({_with_powers(base[1:-1])})"
+        text = text[: match.start()] + base + exponent + text[match.end() :]
+    return text
+
+
+def _is_crossing(base: str, exponent: str) -> bool:
+    """Whether it is like `(a + b + c)^2`: those terms, and their interactions up to that order."""
+    inner = _outline(base[1:-1]) if base.startswith("(") else ""
+    arithmetic = re.search(r"(?:^|[-+/]|(?<!\*)\*)\s*[\d.]", inner)
+    of_terms = base.startswith("C(") or ("+" in inner and not arithmetic)
+    return of_terms and exponent.strip("* ").isdecimal()
+
+
+def _outline(text: str) -> str:
+    """The text with `_` for each character that is in quotes or inside brackets."""
+    found, depth = [], 0
+    for character in re.sub(_QUOTED, lambda match: "_" * len(match[0]), text):
+        depth -= character in ")}"
+        found.append("_" if depth > 0 else character)
+        depth += character in "({"
+    return "".join(found)
+
+
+def has_false_power(terms: str) -> bool:
+    """Whether a `Stored` formula has what looks like a power, and is not one."""
+    if _with_powers(terms) == terms:
+        return False
+    shared, groups = split(terms)
+    parts = [parse(text)[0] for text in (shared, *(group.terms for group in groups))]
+    codes = [f.expr for part in parts for term in part for f in term.factors if is_code(f)]
+    return _with_powers(terms) != starred(terms) or any(starred(code) != code for code in codes)
+
+
+def is_code(factor: Any) -> bool:
+    """Whether one of formulaic's factors is an expression, and not a column or a number."""
+    return factor.eval_method.value == "python"
 
 
 def split(terms: str) -> tuple[str, list[GroupTerm]]:

@@ -14,7 +14,8 @@ from ..models.design import distinct_rows
 from ..models.parameters import Domain, link, unlink
 from ..models.table import Displays
 from . import formulas
-from .terms import Effect, Shared, natural_order
+from .sizes import check_unknowns
+from .terms import Effect, Shared, natural_order, size_of
 
 
 class Parts(NamedTuple):
@@ -138,11 +139,17 @@ def _code(terms: str, displays: Displays) -> tuple[Shared, list[Effect], list[st
     groupings = [name for group in groups for name in group.grouping]
     variables = list(dict.fromkeys(groupings + own + [n for _, names in parsed for n in names]))
     table, _ = _long_table(variables, set(groupings), displays)
-    shared = Shared.of(formula, table, _distinct(table[own])[0]) if own else Shared()
+    conditions = _distinct(table[own])[0]
+    size = size_of(formula, table, len(conditions))
+    sizes = [size_of(inner, table, len(_distinct(table[names])[0])) for inner, names in parsed]
+    members = [len(_distinct(table[list(group.grouping)])[0]) for group in groups]
+    offsets = sum(count * one.unknowns for count, one in zip(members, sizes, strict=True))
+    check_unknowns(size.unknowns + offsets, "it makes at least")
+    shared = Shared.of(formula, table, conditions, size) if own else Shared()
     effects = [
         effect
-        for group, (inner, _) in zip(groups, parsed, strict=True)
-        for effect in Effect.each(inner, group.grouping, table)
+        for group, (inner, _), one in zip(groups, parsed, sizes, strict=True)
+        for effect in Effect.each(inner, group.grouping, table, one)
     ]
     if len({effect.name for effect in effects}) < len(effects):
         raise ValueError("two group terms hold the same effect. Start the second with '0 +'")
@@ -194,11 +201,9 @@ def _long_table(
         if 0.9 < pd.to_numeric(table[name], errors="coerce").notna().mean() < 1:
             columns.per_trial_or_item(displays.trials, name)  # names the stray text's row
         counts = text.value_counts()
-        for _, alike in counts.groupby(
-            counts.index.str.normalize("NFKC").str.casefold().str.strip(" .")
-        ):
-            if alike.min() < alike.max() / 10:
-                spellings = " and ".join(map(repr, alike.index))
-                raise ValueError(f"'{name}' has the conditions {spellings}. Spell them alike")
+        plain = counts.index.str.normalize("NFKC").str.casefold().str.strip(" .")
+        for rare in plain[counts < counts.groupby(plain).transform("max") / 10]:
+            spellings = " and ".join(map(repr, counts.index[plain == rare]))
+            raise ValueError(f"'{name}' has the conditions {spellings}. Spell them alike")
         table[name] = text.astype("category")
     return table, per_item

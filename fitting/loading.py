@@ -1,6 +1,7 @@
 """Open saved fits. Nothing in a file is run: a model is rebuilt from the zoo, or passed in."""
 
 import json
+import warnings
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -13,7 +14,8 @@ from ..models import ZOO, Observer
 from ..models.behaviour.crossings import Crossings
 from ..models.behaviour.linear import Linear
 from ..models.parameters import parse
-from . import predictive, record, storage
+from . import formulas, predictive, record, storage
+from .entry import FitWarning
 from .record import Notes
 from .results import Fit, Fits
 from .terms import natural_order
@@ -63,6 +65,15 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
             or own.name != notes.model
         ):
             _verify(fits[-1], file)
+    for name, terms in fits[0].notes.formulas.items():
+        if formulas.has_false_power(terms):
+            warnings.warn(
+                f"{path} was fitted with '{name} ~ {terms}' by observerzoo 0.2.0, which read"
+                " I(x^2) as exclusive-or and x^2 as x. The fit keeps that meaning. For a power,"
+                " fit again.",
+                FitWarning,
+                stacklevel=2,
+            )
     if len(fits) == 1:
         return fits[0]
     by_subject = Fits({_subject(fit): fit for fit in fits})

@@ -11,10 +11,11 @@ from ..models import Observer, binding
 from ..models.design import Varying
 from ..models.parameters import Domain, Scale, bounds, describe, draw, scaled
 from ..models.table import Displays
+from .formulas import starred
 from .layouts import Layout, lay_out
+from .sizes import check_unknowns
 from .unknowns import Block, Free, Unknowns
 
-MOST_UNKNOWNS = 3000
 _SLOPE, _SPREAD = 1.5, 1.0
 """The default priors' SDs for a coefficient and for a group's spread, on a log or logit scale."""
 
@@ -42,7 +43,7 @@ def specify(
     if fixed.keys() == model.parameters.keys():
         raise ValueError("Every parameter is fixed. Free one, or ask for predictions instead.")
     held, layouts = hold(model, displays, fixed), lay_out(model, displays, formulas, fixed)
-    given = {key.replace(" ", ""): prior for key, prior in priors.items()}
+    given = {_plain(key): prior for key, prior in priors.items()}
     scale, free, chosen = model.scale(displays), {}, dict[str, dist.Distribution]()
     for name, layout in layouts.items():
         given.setdefault(name, model.parameters[name].prior)
@@ -56,14 +57,10 @@ def specify(
             layout.predictor, baseline, blocks[:count], blocks[count:], members, groupings
         )
         chosen |= own
-    for key in given.keys() - {key.replace(" ", "") for key in chosen}:
+    for key in given.keys() - set(map(_plain, chosen)):
         raise ValueError(f"No formula has the coefficient '{key}'. There are: {', '.join(chosen)}.")
     unknowns = Unknowns(free, {name: value.levels for name, value in held.items()})  # type: ignore[misc]
-    if unknowns.size > MOST_UNKNOWNS:
-        raise ValueError(
-            f"These formulas make {unknowns.size:,} unknowns; the limit is {MOST_UNKNOWNS:,}."
-            " Use a slope in place of C() for a continuous column, or fewer group terms."
-        )
+    check_unknowns(unknowns.size, "These formulas make")
     index = {name: (layouts.get(name) or held[name]).index for name in model.parameters}
     return Specification(unknowns, layouts, index, {k: describe(p) for k, p in chosen.items()})
 
@@ -74,6 +71,11 @@ def hold(model: Observer, displays: Displays, fixed: Mapping[str, Any]) -> dict[
         name: Varying.of(displays.arrange(name, model.parameters[name].checked(name, value)))
         for name, value in fixed.items()
     }
+
+
+def _plain(key: str) -> str:
+    """A prior's key, however its spaces and powers are written."""
+    return starred(key).replace(" ", "")
 
 
 def _priors(
@@ -87,7 +89,7 @@ def _priors(
         slope = spread = float(f"{np.std(draw(prior, np.random.default_rng(0), 4000)):.2g}")
 
     def choose(key: str, default: dist.Distribution) -> None:
-        found[key] = scaled(key, given.get(key.replace(" ", ""), default), scale)
+        found[key] = scaled(key, given.get(_plain(key), default), scale)
 
     for term, column in zip(layout.shared.coefficients, layout.predictor.slope.T, strict=True):
         choose(f"{name}:{term}", dist.Normal(0.0, slope / (2 * column.std())))

@@ -1,5 +1,6 @@
 """A formula's terms as design matrices, coded on the fitted trials and reused on any others."""
 
+import ast
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -8,7 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .formulas import is_code
+from .sizes import Size
+
 _CONTEXT = {"sqrt": np.sqrt, "abs": np.abs}
+_OF_ALL_ROWS = re.compile(r"\b(center|scale|poly)\(")
+_OF_WHOLE_NUMBERS = (ast.BitXor, ast.BitAnd, ast.BitOr, ast.LShift, ast.RShift, ast.Invert)
 
 
 def label(conditions: pd.DataFrame) -> list[str]:
@@ -17,19 +23,60 @@ def label(conditions: pd.DataFrame) -> list[str]:
     return [", ".join(f"{n}={v}" for n, v in zip(conditions, row, strict=True)) for row in rows]
 
 
-def _specification(formula: Any, table: pd.DataFrame) -> Any:
+def size_of(formula: Any, table: pd.DataFrame, conditions: int) -> Size:
+    """`conditions` is the number of distinct rows in the formula's columns of `table`."""
+    from formulaic.transforms import TRANSFORMS
+
+    def poly(x: Any, degree: int = 1, raw: bool = False) -> np.ndarray:
+        return np.broadcast_to(0.0, (1, degree))
+
+    columns = {str(name): column for name, column in _for_arithmetic(formula, table).items()}
+    names = {**TRANSFORMS, **_CONTEXT, "C": pd.Categorical, "poly": poly, **columns}
+
+    def values(factor: Any) -> Any:
+        try:
+            # `formulas.parse` has let through only columns, arithmetic and a few functions.
+            with np.errstate(all="ignore"):
+                found = eval(factor.expr, names) if is_code(factor) else columns.get(factor.expr, 1)
+        except Exception as error:
+            raise ValueError(f"'{factor.expr}' cannot be worked out: {error}") from None
+        numeric = np.dtype(float) if np.isscalar(found) else found.dtype
+        return found if numeric.kind in "biuf" else pd.Categorical(found)
+
+    terms = [{f.expr: values(f) for f in term.factors if f.expr != "1"} for term in formula]
+    return Size.of(terms, conditions)
+
+
+def _for_arithmetic(formula: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """Whole numbers overflow without a word, and refuse negative powers, so they become floats."""
+    raised, whole = set[str](), set[str]()
+    for factor in (factor for term in formula for factor in term.factors if is_code(factor)):
+        nodes = list(ast.walk(ast.parse(factor.expr, mode="eval")))
+        names = {node.id for node in nodes if isinstance(node, ast.Name)}
+        if "C" in names or any(isinstance(node, _OF_WHOLE_NUMBERS) for node in nodes):
+            whole |= names
+        elif any(isinstance(node, ast.Pow | ast.Mult) for node in nodes):
+            raised |= names
+    return table.astype({n: float for n in table.select_dtypes("integer") if n in raised - whole})
+
+
+def _specification(formula: Any, table: pd.DataFrame, size: Size) -> Any:
+    rows = table if _OF_ALL_ROWS.search(str(formula)) else table.drop_duplicates()
+    size.check_matrix(len(rows))
+    rows = _for_arithmetic(formula, rows)
     with np.errstate(all="ignore"):
-        return formula.get_model_matrix(table, context=_CONTEXT, na_action="ignore").model_spec
+        return formula.get_model_matrix(rows, context=_CONTEXT, na_action="ignore").model_spec
 
 
 def _matrix(specification: Any, conditions: pd.DataFrame) -> np.ndarray:
     """[condition, column]"""
     from formulaic.errors import DataMismatchWarning
 
+    rows = _for_arithmetic(specification.formula, conditions)
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("error", DataMismatchWarning)
         try:
-            x = specification.get_model_matrix(conditions, context=_CONTEXT).to_numpy(float)
+            x = specification.get_model_matrix(rows, context=_CONTEXT).to_numpy(float)
         except DataMismatchWarning:
             raise ValueError("a condition was not among those fitted. Leave it out") from None
     if (wrong := ~np.isfinite(x).all(1)).any():
@@ -53,9 +100,14 @@ class Shared:
     """Of the `rest`, so that a baseline is the value at average covariates."""
 
     @classmethod
-    def of(cls, formula: Any, table: pd.DataFrame, conditions: pd.DataFrame) -> "Shared":
+    def of(
+        cls, formula: Any, table: pd.DataFrame, conditions: pd.DataFrame, size: Size
+    ) -> "Shared":
         """`conditions` are the distinct rows of `table`."""
-        variables, specification = list(conditions), _specification(formula, table)
+        variables = list(conditions)
+        if size.saturated:
+            return cls(variables, label(conditions))
+        specification = _specification(formula, table[variables], size)
         x, names = _matrix(specification, conditions), list(specification.column_names)
         used, indicator = np.count_nonzero(x, 0) > 0, np.count_nonzero(x * (1 - x), 0) == 0
         if indicator.all() and np.linalg.matrix_rank(x) == len(x):
@@ -105,8 +157,10 @@ class Effect:
     """The change in the column that an offset is typically multiplied by."""
 
     @classmethod
-    def each(cls, formula: Any, grouping: tuple[str, ...], table: pd.DataFrame) -> list["Effect"]:
-        specification = _specification(formula, table)
+    def each(
+        cls, formula: Any, grouping: tuple[str, ...], table: pd.DataFrame, size: Size
+    ) -> list["Effect"]:
+        specification = _specification(formula, table, size)
         members = sorted(set(cls._members(grouping, table.drop_duplicates())), key=natural_order)
         if len(members) < 2:
             raise ValueError(f"there is only one {':'.join(grouping)}. Remove the group term")
@@ -115,9 +169,9 @@ class Effect:
         for column in map(int, np.flatnonzero(x.any(0))):
             name, values = names[column], x[:, column]
             centre = values.mean() * ("Intercept" in names and name != "Intercept")
-            size = 1.0 if np.isin(values, (0, 1)).all() else 2 * values.std() or abs(values[0])
+            step = 1.0 if np.isin(values, (0, 1)).all() else 2 * values.std() or abs(values[0])
             name = f"{'1' if name == 'Intercept' else name}|{':'.join(grouping)}"
-            found.append(cls(name, grouping, members, specification, column, centre, size))
+            found.append(cls(name, grouping, members, specification, column, centre, step))
         return found
 
     @staticmethod

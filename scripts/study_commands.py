@@ -147,6 +147,7 @@ def _of_saved(
     paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool
 ) -> "Study":
     from .. import fitting
+    from ..fitting.formulas import Stored
     from ..fitting.studies import shelf
     from . import options
 
@@ -155,7 +156,7 @@ def _of_saved(
     candidates = {}
     for name, each in fits.items():
         one = next(iter(each.values())) if isinstance(each, fitting.Fits) else each
-        formulas = [f"{parameter} ~ {terms}" for parameter, terms in one.notes.formulas.items()]
+        formulas = [Stored(f"{key} ~ {terms}") for key, terms in one.notes.formulas.items()]
         candidates[name] = fitting.Candidate(one.model, formulas, fixed=one.notes.fixed)
     found = fitting.Study(candidates, fits)
     _ = found.comparison  # refuses fits of different trials before anything is written
