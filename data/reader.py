@@ -23,6 +23,7 @@ def read_trials(
     columns: Mapping[str, str] | None = None,
     coding: recoding.Coding | None = None,
     select: str | Iterable[str] = (),
+    swap: str | Iterable[str] = (),
     part: str | None = None,
 ) -> pd.DataFrame:
     """One row per trial, from CSV, TSV, Excel, JSON, Parquet or MATLAB files.
@@ -43,6 +44,8 @@ def read_trials(
         "side:left=-1,right=1". A list gives several; so do dictionaries.
     select
         Conditions that every kept row meets, such as "phase=test", "block>1" or "phase!=practice".
+    swap
+        Conditions such as "subject=S2". On the rows that meet one, the two responses change places.
     part
         The sheet of a workbook, or the variable of a MATLAB file.
     """
@@ -63,10 +66,15 @@ def read_trials(
         raise ValueError(f"select '{condition}': no row has '{value}'. Check its spelling.")
     if not any(map(len, tables)):
         raise ValueError(f"No row meets all of: {', '.join(conditions)}. Loosen the selection.")
-    if isinstance(path, pd.DataFrame):
-        tables[0].attrs = dict(path.attrs)
-        return tables[0]
     trials = _joined(dict(zip(files, tables, strict=True))) if len(files) > 1 else tables[0]
+    if swaps := [swap] if isinstance(swap, str) else list(swap):
+        try:
+            trials = recoding.swapped(trials, swaps)
+        except ValueError as error:
+            raise ValueError(f"swap: {error}") from None
+    if isinstance(path, pd.DataFrame):
+        trials.attrs = dict(path.attrs)
+        return trials
     return trials if line_numbers else trials.reset_index(drop=True)
 
 

@@ -15,6 +15,8 @@ from . import cells
 OURS = re.compile(r"subject|response|confidence|set_size|target(_present)?|stimulus(_\d+)?")
 _MISSED = {*cells.BLANKS, "missed", "none"}
 _CONDITION = re.compile(r"\s*(.+?)\s*(?:(!=|<=|>=|==?|<|>)\s*(.*?))?\s*")
+_COMMA = re.compile(r',(?=(?:[^"]*"[^"]*")*[^"]*$)')
+"""One that is not inside double quotes."""
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 Coding = str | Mapping[Any, Any] | Iterable[str]
@@ -89,7 +91,8 @@ def selected(table: pd.DataFrame, condition: str, separator: str | None) -> np.n
             raise ValueError(f"'{condition}' must compare numbers. For words, use = or !=.")
         return _ORDER[relation](numbers, limit).to_numpy()
     keys = _keys(values, name, separator)
-    options = _keys(pd.Series([one.strip(" '\"") for one in wanted.split(",")]), name, separator)
+    listed = [one.strip(" '\"") for one in _COMMA.split(wanted)]
+    options = _keys(pd.Series(listed), name, separator)
     hits = keys.isin(options).to_numpy()
     return ~hits if relation == "!=" else hits
 
@@ -99,9 +102,22 @@ def unmatched(table: pd.DataFrame, condition: str, separator: str | None) -> set
     match = _CONDITION.fullmatch(condition)
     if match is None or match[2] not in ("=", "==", "!="):
         return set()
-    return {
-        v for v in match[3].split(",") if not selected(table, f"{match[1]}={v}", separator).any()
-    }
+    listed = _COMMA.split(match[3])
+    return {v for v in listed if not selected(table, f"{match[1]}={v}", separator).any()}
+
+
+def swapped(trials: pd.DataFrame, conditions: list[str]) -> pd.DataFrame:
+    """The trials with their two responses exchanged on a row, once for each condition it meets."""
+    rows = np.zeros(len(trials), bool)
+    for condition in conditions:
+        for value in sorted(unmatched(trials, condition, None)):
+            raise ValueError(f"no row has '{value}', as in '{condition}'. Check its spelling.")
+        rows ^= selected(trials, condition, None)
+    response = trials[find(trials, "response")]
+    if len(both := response.dropna().unique()) != 2:
+        raise ValueError(f"there are {len(both)} different responses, not two. Give them a coding.")
+    other = response.map(dict(zip(both, both[::-1], strict=True)))
+    return trials.assign(response=response.mask(rows, other.to_numpy()))
 
 
 def _keys(column: pd.Series, name: str, separator: str | None) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -14,10 +15,10 @@ from ..models import ZOO, Observer
 from ..models.behaviour.crossings import Crossings
 from ..models.behaviour.linear import Linear
 from ..models.parameters import parse
-from . import formulas, predictive, record, storage
+from . import folders, formulas, predictive, record, storage
 from .entry import FitWarning
 from .record import Notes
-from .results import Fit, Fits
+from .results import Fit, Fits, not_fitted
 from .terms import natural_order
 
 if TYPE_CHECKING:
@@ -65,28 +66,62 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
             or own.name != notes.model
         ):
             _verify(fits[-1], file)
-    for name, terms in fits[0].notes.formulas.items():
-        if formulas.has_false_power(terms):
-            warnings.warn(
-                f"{path} was fitted with '{name} ~ {terms}' by observerzoo 0.2.0, which read"
-                " I(x^2) as exclusive-or and x^2 as x. The fit keeps that meaning. For a power,"
-                " fit again.",
-                FitWarning,
-                stacklevel=2,
-            )
-    if len(fits) == 1:
+    contents = folders.Contents.read(Path(path))
+    failures = contents.failures if contents else {}
+    for caution in _cautions(Path(path), files, fits[0].notes, failures):
+        warnings.warn(caution, FitWarning, stacklevel=2)
+    if len(fits) == 1 and not failures:
         return fits[0]
     by_subject = Fits({_subject(fit): fit for fit in fits})
+    by_subject.failures = failures
     if len(by_subject) < len(fits):
         raise ValueError(f"{path} holds several fits of one subject. Load them one by one.")
     return by_subject
 
 
+def _cautions(
+    path: Path, files: list[Path], notes: Notes, failures: Mapping[Any, str]
+) -> Iterator[str]:
+    yield from (not_fitted(*failure) for failure in failures.items())
+    if (path / folders.STAGING).is_dir():
+        yield (
+            f"These are the earlier results in {path}: a run that was to replace them has not"
+            f" finished. Run it again to resume, or delete {path / folders.STAGING}."
+        )
+    if (listed := folders.subjects_in(path)) and {f.parent for f in files} - set(listed):
+        yield (
+            f"{path / storage.SUMMARY} lists {', '.join(own.name for own in listed)}. Other fits"
+            " were loaded, which may be left from an earlier run. Move those out of the folder."
+        )
+    for name, terms in notes.formulas.items():
+        if formulas.has_false_power(terms):
+            yield (
+                f"{path} was fitted with '{name} ~ {terms}' by observerzoo 0.2.0, which read"
+                " I(x^2) as exclusive-or and x^2 as x. The fit keeps that meaning. For a power,"
+                " fit again."
+            )
+
+
 def saved_files(path: Path) -> list[Path]:
-    for file in (path, path / storage.POSTERIOR):
-        if file.is_file():
-            return [file]
-    files = [f for f in path.glob(f"*/{storage.POSTERIOR}") if not f.parent.name.startswith(".")]
+    """The files of the fits that `path` stands for. Refuses a folder that lacks some."""
+    if contents := folders.Contents.read(path):
+        files = [path / name / storage.POSTERIOR for name in contents.folders]
+        missing = ", ".join(file.parent.name for file in files if not file.is_file())
+        if not contents.finished:
+            raise ValueError(
+                f"The run into {path} has not finished{f', and lacks {missing}' * bool(missing)}."
+                " Run it again to resume, or load a finished subject's own folder."
+            )
+        if missing:
+            raise ValueError(
+                f"{path} has lost the fit of {missing}. Put it back, or delete"
+                f" {path / folders.CONTENTS} to load the rest."
+            )
+    else:
+        for file in (path, path / storage.POSTERIOR):
+            if file.is_file():
+                return [file]
+        files = [f for f in path.glob(f"*/{storage.POSTERIOR}") if f.parent.name[0] != "."]
     return sorted(files, key=lambda file: natural_order(file.parent.name))
 
 

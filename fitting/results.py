@@ -1,10 +1,11 @@
 """The result of a fit, for one subject or several."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from ..models import Observer
 from ..models.compiling import in_double
 from ..models.table import Displays
-from . import checks, constraints, contrasts, loo, predictive, storage, verdict
+from . import checks, constraints, contrasts, folders, loo, predictive, reversal, verdict
 from .formulas import pools_subjects
 from .jobs import subjects
 from .quantities import labelled_draws
@@ -23,6 +24,10 @@ from .replications import Replications
 if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
+
+
+def not_fitted(subject: Any, reason: str) -> str:
+    return f"Subject {subject} was not fitted. {reason}"
 
 
 class Checked:
@@ -94,11 +99,17 @@ class Fit(Checked):
         """Differences and ratios between each parameter's conditions, or of `pairs` of labels."""
         return contrasts.table(self.idata["posterior"], self.model.parameters, pairs)
 
+    @property
+    def failures(self) -> Mapping[Any, str]:
+        """The subjects who had to be left out of a group's fit, each with the reason."""
+        return reversal.left_out(self.idata)
+
     @cached_property
     def problems(self) -> list[str]:
         """Every reason not to trust the fit."""
         diverging = self.idata["sample_stats"]["diverging"].to_numpy()
-        return verdict.problems(self._summary, diverging, self.notes)
+        missing = [not_fitted(*failure) for failure in self.failures.items()]
+        return missing + verdict.problems(self._summary, diverging, self.notes)
 
     @property
     def converged(self) -> bool:
@@ -175,15 +186,7 @@ class Fit(Checked):
         self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
     ) -> None:
         """Write `posterior.nc`, `summary.csv` and `report.html` into `folder`, draws first."""
-        folder = Path(folder)
-        storage.claim(folder, overwrite)
-        storage.write_tree(folder / storage.POSTERIOR, self)
-        # Nothing of an earlier fit may sit beside these draws.
-        for name in (storage.REPORT, storage.SUMMARY):
-            (folder / name).unlink(missing_ok=True)
-        storage.write_table(folder / storage.SUMMARY, self._summary.reset_index())
-        if report:
-            storage.write_text(folder / storage.REPORT, self.report())
+        folders.save_one(Path(folder), self, report, overwrite)
 
     def __repr__(self) -> str:
         table = verdict.as_text(self.summary("group"))
@@ -193,9 +196,13 @@ class Fit(Checked):
 class Fits(dict[Any, Fit], Checked):
     """Separate fits, by subject. Their checks pool the subjects' trials."""
 
+    failures: Mapping[Any, str] = MappingProxyType({})
+    """The subjects who have no fit, each with the reason."""
+
     @property
     def converged(self) -> bool:
-        return all(fit.converged for fit in self.values())
+        """Whether every subject has a fit, and every fit converged."""
+        return not self.failures and all(fit.converged for fit in self.values())
 
     def _each(self, table: Callable[[Fit], pd.DataFrame]) -> pd.DataFrame:
         return pd.concat({subject: table(fit) for subject, fit in self.items()}, names=["subject"])
@@ -247,13 +254,13 @@ class Fits(dict[Any, Fit], Checked):
         self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
     ) -> None:
         """Save each fit in a subfolder named after its subject, and one `summary.csv` of all."""
-        folder = Path(folder)
-        folders = storage.subfolders(folder, list(self))
-        for own in (folder, *folders.values()):
-            storage.claim(own, overwrite)
+        if not self:
+            raise ValueError("There are no fits to save.")
+        batch = folders.Batch(Path(folder), [*self, *self.failures], overwrite)
+        batch.start()
         # All the draws are safe before the first plot is made.
-        for subject, own in folders.items():
-            self[subject].save(own, False, overwrite)
-        storage.write_summaries(folder, {subject: fit.summary() for subject, fit in self.items()})
-        for subject, own in folders.items() if report else ():
-            storage.write_text(own / storage.REPORT, self[subject].report())
+        for subject, fit in self.items():
+            batch.keep(subject, fit, report=False)
+        batch.finish({subject: fit.summary() for subject, fit in self.items()}, self.failures)
+        for subject, fit in self.items():
+            folders.complete(batch.folders[subject], fit, report)

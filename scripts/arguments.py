@@ -1,6 +1,7 @@
 """The command line's shared arguments, and the parsing of them that needs no heavy import."""
 
 import difflib
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,6 +40,9 @@ Codings = Annotated[
     list[str], repeatable("--coding", "[COLUMN:]A=B,…", "Such as f=absent,j=present.")
 ]
 Selects = Annotated[list[str], repeatable("--select", "CONDITION", 'Such as "phase!=practice".')]
+Swaps = Annotated[
+    list[str], repeatable("--swap", "CONDITION", "Swap the two responses, as in subject=S2.")
+]
 Part = Annotated[str | None, typer.Option(help="A workbook's sheet, or a MATLAB variable.")]
 Own = Annotated[
     list[str], repeatable("--model", "FILE.py:NAME", "Your own model, for a saved fit of it.")
@@ -105,7 +109,8 @@ def check_model(name: str) -> str:
 
 def is_saved_fit(name: str) -> bool:
     path = Path(name)
-    return path.suffix == ".nc" or any([*path.glob("posterior.nc"), *path.glob("*/posterior.nc")])
+    signs = ("posterior.nc", "*/posterior.nc", ".subjects.json")
+    return path.suffix == ".nc" or any(any(path.glob(sign)) for sign in signs)
 
 
 def trials(sources: list[str], **options: Any) -> "pd.DataFrame":
@@ -120,10 +125,15 @@ def trials(sources: list[str], **options: Any) -> "pd.DataFrame":
 
 
 def read(
-    sources: list[str], columns: list[str], coding: list[str], select: list[str], part: str | None
+    sources: list[str],
+    columns: list[str],
+    coding: list[str],
+    select: list[str],
+    part: str | None,
+    swap: Sequence[str] = (),
 ) -> "pd.DataFrame":
     mapped = assignments("--column", columns)
-    return trials(sources, columns=mapped, coding=coding, select=select, part=part)
+    return trials(sources, columns=mapped, coding=coding, select=select, part=part, swap=swap)
 
 
 def claim_file(path: Path | None, overwrite: bool) -> None:

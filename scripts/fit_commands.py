@@ -10,7 +10,9 @@ from . import arguments as a
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fitting import Candidate
+    from ..fitting import Candidate, Fit
+    from ..fitting.jobs import Job
+    from ..fitting.sampling.convergence import Goal
 
 app = typer.Typer()
 _MOST_PRINTED = 200
@@ -41,6 +43,7 @@ def inspect(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     by: Annotated[list[str], a.repeatable("--by", "COLUMN", "A condition to show.")],
     part: a.Part = None,
     out: Annotated[
@@ -52,7 +55,7 @@ def inspect(
     from ..data import overview
 
     a.claim_file(out, overwrite)
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     conditions = overview.conditions(trials, by)
     for table in filter(len, (overview.columns(trials), overview.subjects(trials), conditions)):
         typer.echo(table.head(_MOST_PRINTED).to_string(float_format="{:.3g}".format) + "\n")
@@ -82,6 +85,7 @@ def fit(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     part: a.Part = None,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
@@ -95,7 +99,7 @@ def fit(
         formulas,
         a.assignments("--prior", priors),
     )
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     from . import options
 
     (candidate,) = options.rivals(*typed, {}).values()
@@ -111,31 +115,71 @@ def _fit(
     truth: dict[str, float] | None,
     **sampling: Any,
 ) -> None:
-    from ..fitting import entry, jobs, storage, verdict
+    from ..fitting import entry, folders, jobs, storage
     from ..fitting.sampling.convergence import Goal
 
-    planned = jobs.plan(candidate, trials)
-    subjects, several = [job.subject for job in planned], len(planned) > 1
-    folders = storage.subfolders(out, subjects) if several else {subjects[0]: out}
-    for folder in (out, *folders.values()):
-        storage.check_free(folder, overwrite)
-    pending = entry.in_turn(planned, Goal.checked(**sampling), progress=True)
-    storage.claim(out, overwrite)
-    summaries, converged = {}, True
-    for subject, result in pending:
-        result.save(folders[subject], report, overwrite)
-        summaries[subject], converged = result.summary(), converged and result.converged
-        table = result.summary("group").drop(columns="median")
-        if truth is not None:
-            table.insert(0, "true", table.index.map(truth))
-        if several:
-            storage.write_summaries(out, summaries)
-            typer.echo(f"\nSubject {subject}")
-        said = [verdict.as_text(table), result.verdict, *verdict.remarks(result)]
-        typer.echo("\n" + "\n\n".join(said))
-        typer.echo(f"Saved in {folders[subject]}" + f": open {storage.REPORT}." * report)
-    if not converged:
+    planned, goal = jobs.plan(candidate, trials), Goal.checked(**sampling)
+    if len(planned) > 1 or (planned[0].subject is not None and folders.has_gaps(out)):
+        trustworthy = _fit_several(planned, goal, out, report, overwrite)
+    else:
+        folders.check_free(out, overwrite)
+        pending = entry.in_turn(planned, goal, progress=True)
+        storage.claim(out, overwrite)
+        ((_, result),) = pending
+        assert not isinstance(result, ValueError)
+        result.save(out, report, overwrite)
+        _show(result, truth)
+        typer.echo(f"Saved in {out}" + f": open {storage.REPORT}." * report)
+        if result.failures:
+            typer.echo("To replace this fit with one that follows the advice, add --overwrite.")
+        trustworthy = result.converged
+    if not trustworthy:
         raise typer.Exit(a.UNTRUSTWORTHY)
+
+
+def _fit_several(
+    planned: list["Job"], goal: "Goal", out: Path, report: bool, overwrite: bool
+) -> bool:
+    """Save each subject's fit as it ends, and skip those that an unfinished run has saved."""
+    from ..fitting import entry, folders, loading, results, storage
+    from ..fitting.studies import identity
+
+    digests = {job.subject: found for job, found in identity.digests(planned, goal).items()}
+    batch = folders.Batch(out, list(digests), overwrite, digests)
+    todo = [job for job in planned if job.subject not in batch.saved]
+    pending = entry.in_turn(todo, goal, True, others=bool(batch.saved)) if todo else iter(())
+    batch.start()
+    if batch.saved:
+        typer.echo(f"Resuming: {len(batch.saved)} of {len(planned)} fits are saved already.")
+    summaries, failures, converged = {}, {}, True
+    for job in planned:
+        if (saved := batch.saved.get(job.subject)) is not None:
+            with loading.open_tree(saved / storage.POSTERIOR) as tree:
+                result = results.Fit(*loading.separate(tree.load(), job.model))
+            folders.complete(saved, result, report)
+        elif isinstance(outcome := next(pending)[1], ValueError):
+            failures[job.subject] = str(outcome)
+            continue
+        else:
+            batch.keep(job.subject, result := outcome, report)
+        summaries[job.subject], converged = result.summary(), converged and result.converged
+        typer.echo(f"\nSubject {job.subject}")
+        _show(result, None)
+    batch.finish(summaries, failures)
+    typer.echo(f"\nSaved in {out}" + f": open each subject's {storage.REPORT}." * report)
+    for failure in failures.items():
+        typer.echo(f"\n{results.not_fitted(*failure)}")
+    return converged and not failures
+
+
+def _show(result: "Fit", truth: dict[str, float] | None) -> None:
+    from ..fitting import verdict
+
+    table = result.summary("group").drop(columns="median")
+    if truth is not None:
+        table.insert(0, "true", table.index.map(truth))
+    said = [verdict.as_text(table), result.verdict, *verdict.remarks(result)]
+    typer.echo("\n" + "\n\n".join(said))
 
 
 @app.command()

@@ -30,6 +30,7 @@ def compare(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     part: a.Part = None,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
@@ -43,7 +44,7 @@ def compare(
         _finish(_of_saved(what, own, out, report, overwrite), out, report)
         return
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     candidates = _rivals(names, sets, formulas, priors, factors)
     if len(candidates) < 2:
         raise ValueError("Give two or more models, or cross some with --factor NAME=A,B.")
@@ -65,6 +66,7 @@ def recover(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     part: a.Part = None,
     datasets: Annotated[int, typer.Option(help="How many from each model.", min=1)] = 200,
     fitted: Annotated[
@@ -79,7 +81,7 @@ def recover(
 ) -> None:
     """Simulate experiments on your design: parameter recovery, model recovery and calibration."""
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     candidates = _rivals(names, sets, formulas, priors, factors)
     how: dict[str, Any] = {
         "workers": workers,

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 _TEXTS = (str, list)
 _STUDY = {"out": str, "data": dict, "models": dict, "checks": dict, "sampling": dict}
-_DATA = {"files": _TEXTS, "columns": dict, "coding": (*_TEXTS, dict), "select": _TEXTS, "part": str}
+_DATA = {
+    "files": _TEXTS,
+    "columns": dict,
+    "coding": (*_TEXTS, dict),
+    "select": _TEXTS,
+    "swap": _TEXTS,
+    "part": str,
+}
 _MODEL = {"model": str, "set": dict, "formulas": _TEXTS, "priors": dict, "factors": dict}
 _CHECKS = {"recovery": int, "calibration": int, "prior_checks": bool, "statistics": _TEXTS}
 _SAMPLING = dict.fromkeys(("seed", "chains", "ess", "max_draws"), int)

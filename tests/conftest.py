@@ -1,5 +1,6 @@
 import gc
 import os
+import sys
 from pathlib import Path
 
 import matplotlib
@@ -23,3 +24,20 @@ def real_data():
 @pytest.fixture(scope="session")
 def search_trials():
     return pd.DataFrame({"set_size": [1, 1, 4, 4], "target_present": [0, 1, 0, 1]})
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Run a command in an empty folder, for its exit status, output and errors."""
+    from observerzoo.scripts import cli
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["observerzoo", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        return (stopped.value.code, *capsys.readouterr())
+
+    return run

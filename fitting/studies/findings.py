@@ -51,8 +51,8 @@ class Study:
             if isinstance(own, Fits)
             else own
             for name, own in self.fits.items()
-            # One fit of everyone cannot leave a subject out.
-            if isinstance(own, Fits) or not lost
+            # A subject cannot be taken out of a group's fit afterwards.
+            if isinstance(own, Fits) or lost <= own.failures.keys()
         }
         if not fits or not all(fits.values()):
             return None

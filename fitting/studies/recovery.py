@@ -18,7 +18,7 @@ from ..quantities import labelled_draws
 from ..results import Fit, Fits
 from ..sampling.convergence import Goal
 from . import runner
-from .identity import digest
+from .identity import digests
 from .recovered import Recovery
 from .rehearsal import rehearse
 
@@ -69,10 +69,10 @@ def recover(
         raise ValueError(f"truth has no fit of {', '.join(sorted(missing))}. Add it by that name.")
     truths = {name: _truths(jobs[name], fits[name], datasets) for name in candidates}
     score = cross and len(candidates) > 1
-    digests = {job: digest(job, goal) for own in jobs.values() for job in own} if out else {}
+    known = digests([job for own in jobs.values() for job in own], goal) if out else {}
 
     def path(source: Job, job: Job, number: int, truth: Any) -> Path:
-        key = storage.short_digest([digests[source], digests[job], score, truth and truth[1]])
+        key = storage.short_digest([known[source], known[job], score, truth and truth[1]])
         return Path(out or "") / "datasets" / f"{number}-{key}.json"
 
     records, tasks, paths = [], {}, {}

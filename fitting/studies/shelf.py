@@ -1,20 +1,21 @@
 """A study's folder: each fit is saved as it ends, and found again while nothing has changed."""
 
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import loading, record, storage
+from .. import folders, loading, record, reversal, storage
 from ..jobs import Job
 from ..results import Fit
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_MARKER, _DIGEST = ".study", "observerzoo_digest"
+_MARKER = ".study"
+_MOST_HELD = 300e6
+"""Bytes of fits in memory. Later fits leave their largest arrays on the disk."""
 
 
 def claim(folder: Path, overwrite: bool) -> None:
@@ -35,41 +36,49 @@ def replace_outputs(folder: Path, files: Mapping[str, str]) -> None:
     storage.write_text(folder / _MARKER, "\n".join(files))
 
 
+def fit_of(job: Job, tree: "xr.DataTree") -> Fit:
+    """The fit that a job gave, which for a group may hold fewer subjects than the job."""
+    return Fit(tree, job.model, reversal.without(job, reversal.left_out(tree)).trials)
+
+
 class Shelf:
     """`fits/MODEL/SUBJECT/` holds the current fits. Outdated ones move to `superseded/`."""
 
     def __init__(
         self, out: Path, jobs: Mapping[str, list[Job]], digests: Mapping[Job, str]
     ) -> None:
-        self._out, self._digests, self._folders = out, digests, dict[Job, Path]()
-        for name, folder in storage.subfolders(out / "fits", list(jobs)).items():
+        self._out, self._jobs, self._digests = out.resolve(), jobs, digests
+        self._models = storage.subfolders(self._out / "fits", list(jobs))
+        self._folders, self._held = dict[Job, Path](), 0
+        for name, folder in self._models.items():
             own = storage.subfolders(folder, [job.subject for job in jobs[name]])
             self._folders |= {
                 j: folder if j.subject is None else own[j.subject] for j in jobs[name]
             }
+        for file in self._out.glob(f"fits/*/{folders.CONTENTS}"):
+            if file.parent not in self._models.values():
+                file.unlink()
+        for name in jobs:
+            self._list(name, {}, finished=False)
         wanted = {self._folders[job] / storage.POSTERIOR: digests[job] for job in self._folders}
-        for file in _saved(out / "fits"):
-            if (found := _digest_of(file)) != wanted.get(file, ""):
-                (out / "superseded").mkdir(exist_ok=True)
-                _move(file.parent, Path(tempfile.mkdtemp("", f"{found}-", out / "superseded")))
+        for file in _saved(self._out / "fits"):
+            if (found := folders.digest_of(file) or "other") != wanted.get(file):
+                folders.set_aside(file.parent, self._out, found)
 
     def find(self, job: Job) -> Fit | None:
         folder = self._folders[job]
         if not (folder / storage.POSTERIOR).exists():
-            earlier = self._out.glob(f"superseded/{self._digests[job]}-*/{storage.POSTERIOR}")
+            earlier = folders.superseded(self._out, self._digests[job])
             if (file := next(earlier, None)) is None:
                 return None
-            _move(file.parent, folder)
-        tree = loading.open_tree(folder / storage.POSTERIOR)
-        labels = record.trial_labels(job.trials.index)
-        if np.array_equal(tree["observed_data"]["trial"], labels):
-            fit = _light(tree, job)
-            if not (folder / storage.SUMMARY).exists():
-                storage.write_table(folder / storage.SUMMARY, fit.summary().reset_index())
-            return fit
-        # The same trials on other rows of the table.
-        with tree:
+            folders.move(file.parent, folder)
+        with loading.open_tree(folder / storage.POSTERIOR) as tree:
+            labels = record.trial_labels(fit_of(job, tree).trials.index)
+            if np.array_equal(tree["observed_data"]["trial"], labels):
+                folders.complete(folder, fit := self._read(job, tree), report=False)
+                return fit
             tree.load()
+        # The same trials on other rows of the table.
         moved = tree.drop_nodes("trials").map_over_datasets(
             lambda group: group.assign_coords(trial=labels) if "trial" in group.dims else group
         )
@@ -77,33 +86,33 @@ class Shelf:
         return self.keep(job, moved)
 
     def keep(self, job: Job, tree: "xr.DataTree") -> Fit:
-        tree.attrs[_DIGEST] = self._digests[job]
-        Fit(tree, job.model, job.trials).save(self._folders[job], report=False, overwrite=True)
-        return _light(loading.open_tree(self._folders[job] / storage.POSTERIOR), job)
+        tree.attrs[folders.DIGEST] = self._digests[job]
+        fit_of(job, tree).save(self._folders[job], report=False, overwrite=True)
+        with loading.open_tree(self._folders[job] / storage.POSTERIOR) as stored:
+            return self._read(job, stored)
 
+    def finish(self, name: str, failures: Mapping[Any, str]) -> None:
+        """Mark a model's folder as whole, but for the subjects in `failures`."""
+        self._list(name, failures, finished=True)
 
-def _light(tree: "xr.DataTree", job: Job) -> Fit:
-    """A fit whose values for each trial of each draw stay on the disk."""
-    tree = tree.drop_nodes("trials")
-    for name in tree.children.keys() - {"log_likelihood", "posterior_predictive"}:
-        tree[name].load()
-    return Fit(tree, job.model, job.trials)
+    def _list(self, name: str, failures: Mapping[Any, str], finished: bool) -> None:
+        folder, jobs = self._models[name], self._jobs[name]
+        if jobs[0].subject is None:
+            (folder / folders.CONTENTS).unlink(missing_ok=True)
+            return
+        folder.mkdir(parents=True, exist_ok=True)
+        names = [self._folders[job].name for job in jobs if job.subject not in failures]
+        folders.Contents(names, dict(failures), finished).write(folder)
+
+    def _read(self, job: Job, stored: "xr.DataTree") -> Fit:
+        tree = stored.drop_nodes("trials")
+        self._held += tree.nbytes
+        if self._held > _MOST_HELD:
+            from . import lazy  # xarray is slow to import
+
+            return fit_of(job, lazy.light(tree, self._folders[job], self._out))
+        return fit_of(job, tree.load())
 
 
 def _saved(folder: Path) -> list[Path]:
     return [f for f in folder.rglob(storage.POSTERIOR) if not f.parent.name.startswith(".")]
-
-
-def _digest_of(file: Path) -> str:
-    try:
-        with loading.open_tree(file) as tree:
-            return str(tree.attrs.get(_DIGEST, "other"))
-    except ValueError:
-        return "unreadable"
-
-
-def _move(source: Path, target: Path) -> None:
-    target.mkdir(parents=True, exist_ok=True)
-    for name in (storage.SUMMARY, storage.REPORT, storage.POSTERIOR):
-        if (source / name).exists():
-            (source / name).replace(target / name)

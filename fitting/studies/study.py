@@ -16,7 +16,7 @@ from ..results import Fit, Fits
 from ..sampling.convergence import Goal
 from . import runner, shelf
 from .findings import Study
-from .identity import digest
+from .identity import digests
 from .recovery import MOST_DATASETS, recover
 
 if TYPE_CHECKING:
@@ -104,8 +104,10 @@ def study(
     return found
 
 
-def _fit_one(job: Job, goal: Goal) -> "xr.DataTree":
-    return next(in_turn([job], goal))[1].idata
+def _fit_one(job: Job, goal: Goal, others: bool) -> "xr.DataTree":
+    if isinstance(outcome := next(in_turn([job], goal, others=others))[1], ValueError):
+        raise outcome
+    return outcome.idata
 
 
 def _fit_all(
@@ -118,10 +120,12 @@ def _fit_all(
 ) -> tuple[dict[str, Fit | Fits], dict[tuple[str, Any], str]]:
     """The fits by model, and the reason for each (model, subject) that has none."""
     every = {(name, job.subject): job for name, own in jobs.items() for job in own}
-    kept = out and shelf.Shelf(out, jobs, {job: digest(job, goal) for job in every.values()})
+    kept = out and shelf.Shelf(out, jobs, digests(every.values(), goal))
     done = {key: fit for key, job in every.items() if kept and (fit := kept.find(job))}
     tasks: dict[Any, runner.Task] = {
-        key: runner.Task(_fit_one, (job,), (goal,)) for key, job in every.items() if key not in done
+        key: runner.Task(_fit_one, (job,), (goal, len(jobs[key[0]]) > 1))
+        for key, job in every.items()
+        if key not in done
     }
     failures = {}
     with Progress(progress) as shown:
@@ -131,14 +135,21 @@ def _fit_all(
             if isinstance(tree, runner.Failure):
                 failures[key] = tree.reason
             else:
-                done[key] = kept.keep(job, tree) if kept else Fit(tree, job.model, job.trials)
+                done[key] = kept.keep(job, tree) if kept else shelf.fit_of(job, tree)
             whose = f", subject {key[1]}" * (key[1] is not None)
             ended = "Failed" if key in failures else "Fitted"
             shown.tell(f"{ended} {key[0]}{whose} ({len(done) + len(failures)} of {len(every)})")
     fits: dict[str, Fit | Fits] = {}
     for name, own in jobs.items():
+        failed = {s: reason for (n, s), reason in failures.items() if n == name}
         if found := Fits(
             {j.subject: done[name, j.subject] for j in own if (name, j.subject) in done}
         ):
+            found.failures = failed
             fits[name] = found if len(own) > 1 else found[own[0].subject]
-    return fits, {key: failures[key] for key in every if key in failures}
+        if kept:
+            kept.finish(name, failed)
+    reasons = {key: failures[key] for key in every if key in failures}
+    for (name, _), fit in done.items():
+        reasons |= {(name, subject): reason for subject, reason in fit.failures.items()}
+    return fits, reasons

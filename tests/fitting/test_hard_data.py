@@ -134,14 +134,6 @@ def test_loo_equals_arviz_for_light_and_heavy_tails(seed):
     assert loo.pointwise(np.full((800, 1), -0.7)).iloc[0].tolist() == pytest.approx([-0.7, 0, 0])
 
 
-def test_a_reversed_coding_is_refused_before_any_subject_is_fitted(usual):
-    flipped = usual.trials.assign(response=1 - usual.trials.response, subject="S2")
-    both = pd.concat([usual.trials.assign(subject="S1"), flipped])
-    for formulas in ([], ["sigma ~ (1 | subject)"]):
-        with pytest.raises(ValueError, match="of subject S2 run against.*--coding 0=1,1=0"):
-            fitting.fit_each(MODEL, both, formulas, progress=False)
-
-
 @pytest.mark.parametrize(
     ("name", "settings", "factor"),
     [

@@ -1,11 +1,13 @@
 """A study gives the same results wherever it runs, and whatever stops it on the way."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,8 @@ import pytest
 
 from observerzoo import data, fitting, models
 from observerzoo.fitting import jobs
-from observerzoo.fitting.studies import identity, runner
+from observerzoo.fitting.studies import identity, runner, shelf
+from observerzoo.models.program import Program
 
 MODEL = models.Discrimination()
 RIVALS = fitting.factorial(MODEL, lapse=[0.02, "free"])
@@ -61,10 +64,13 @@ def test_a_killed_study_resumes_with_only_what_is_missing(trials, undisturbed, t
             time.sleep(0.02)
         os.killpg(process.pid, signal.SIGKILL)
     assert 2 <= len(stamps(out)) < 8
+    with pytest.raises(ValueError, match="has not finished"):
+        fitting.load(out / "fits/lapse_free")
     relabelled = data.read_trials(tmp_path / "trials.csv", line_numbers=True)
     kept = stamps(out)
     assert_same(fitting.study(RIVALS, relabelled, out, workers=1, **QUIET).tables, undisturbed)
     assert kept.items() < stamps(out).items()
+    assert len(fitting.load(out / "fits/lapse_free")) == 4
 
 
 def test_a_study_that_loses_a_dask_worker_ends_the_same(trials, undisturbed, tmp_path):
@@ -107,6 +113,93 @@ def test_only_changed_fits_are_redone_and_none_is_lost(trials, tmp_path, monkeyp
     wider = RIVALS | {"lapse=free": fitting.Candidate(MODEL, priors={"lapse": dist.Beta(1, 9)})}
     assert redone(two, wider)[1] == ["007", "S10"]
     assert len(redone(two, seed=1)[1]) == 4
+
+
+@pytest.mark.parametrize("held", [0, 1e9], ids=["on disk", "in memory"])
+def test_a_rerun_leaves_an_earlier_study_as_it_was(trials, tmp_path, monkeypatch, held):
+    monkeypatch.setattr(shelf, "_MOST_HELD", held)
+
+    def study(name, prior):
+        rivals = {name: fitting.Candidate(MODEL, fixed={"prior": prior, "lapse": 0.02})}
+        return fitting.study(rivals, trials[:120], tmp_path, workers=1, **QUIET).fits[name]
+
+    first = study("m", 0.5)
+    expected = fitting.load(tmp_path / "fits/m").idata
+    for name, prior in (("m", 0.8), ("renamed", 0.5)):
+        study(name, prior)
+        for group in ("log_likelihood", "posterior_predictive"):
+            found = first.idata[group]["response"]
+            np.testing.assert_array_equal(found[1:, ::3], expected[group]["response"][1:, ::3])
+    if not held:
+        shutil.rmtree(tmp_path / "fits")
+        with pytest.raises(FileNotFoundError, match="deleted or replaced"):
+            first.idata["log_likelihood"]["response"].to_numpy()
+
+
+EDITED = """
+import numpy as np, numpyro, numpyro.distributions as dist, jax.numpy as jnp
+from observerzoo.models import Observer
+
+TABLE = np.linspace(0, 1, 5000)
+TABLE[2500] = 0.25
+
+def gain(x):
+    return 1.5 * x
+
+def world(sigma, spread):
+    category = numpyro.sample("category", dist.Bernoulli(0.5))
+    stimulus = numpyro.sample("stimulus", dist.Normal(2 * category - 1, spread))
+    numpyro.sample("measurement", dist.Normal(gain(stimulus), sigma))
+
+def believed(sigma, spread):
+    category = numpyro.sample("category", dist.Bernoulli(0.4))
+    stimulus = numpyro.sample("stimulus", dist.Normal(2 * category - 1, spread))
+    numpyro.sample("measurement", dist.Normal(stimulus, sigma))
+
+def rule(d, spread, sigma):
+    return d - jnp.asarray(TABLE)[(100 * spread).astype(int)]
+
+class Edited(Observer):
+    def __init__(self):
+        priors = {"sigma": dist.LogNormal(0, 1), "spread": dist.LogNormal(0, 2)}
+        super().__init__(world, "category", priors, beliefs=believed, rule=rule, criterion="linear")
+
+class Estimating(Observer):
+    def __init__(self):
+        priors = {"sigma": dist.LogNormal(0, 1), "spread": dist.LogNormal(0, 2)}
+        super().__init__(world, "stimulus", priors, readout="mean", response_range=(-9, 9))
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "old", "new"),
+    [
+        ("Edited", "1.5 * x", "1.6 * x"),
+        ("Edited", "Bernoulli(0.4)", "Bernoulli(0.45)"),
+        ("Edited", "100 * spread", "100 * sigma"),
+        ("Edited", "= 0.25", "= 0.26"),
+        ("Edited", '"linear"', '"quadratic"'),
+        ("Estimating", '"mean"', '"map"'),
+        ("Estimating", "(-9, 9)", "(-9, 10)"),
+    ],
+)
+def test_any_edit_to_a_model_kept_in_the_zoo_changes_its_digest(trials, model, old, new):
+    def digest(source):
+        exec(source, names := {"__name__": "observerzoo.models.edited"})
+        return identity.digest(jobs.plan(fitting.Candidate(names[model]()), trials[:120])[0])
+
+    commented = EDITED.replace("    return", "    # A comment.\n    return")
+    assert digest(EDITED) == digest(commented) != digest(EDITED.replace(old, new))
+
+
+def test_the_form_of_the_motor_noise_is_in_the_digest(trials):
+    def digest(form):
+        model = models.Estimation()
+        setup = replace(model.definition.setup, motor=Program(form))
+        model.definition = replace(model.definition, setup=setup)
+        return identity.digest(jobs.plan(fitting.Candidate(model), trials[:120])[0])
+
+    assert digest(lambda motor_noise: motor_noise) != digest(lambda motor_noise: 2 * motor_noise)
 
 
 def test_an_own_model_is_redone_when_a_value_that_it_reads_changes(trials):
