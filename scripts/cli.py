@@ -7,7 +7,7 @@ import sys
 import platformdirs
 import typer
 
-from . import fit_commands, model_commands, study_commands
+from . import fit_commands, model_commands, own_files, study_commands
 from .arguments import BAD_INPUT
 
 app = typer.Typer(
@@ -41,4 +41,5 @@ def main() -> None:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(BAD_INPUT)
     finally:
+        own_files.forget()
         gc.freeze()

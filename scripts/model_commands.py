@@ -99,7 +99,9 @@ def query(
     from ..models.inference import elimination
     from . import options
 
-    values, chances = elimination.query(options.network(network), node, evidence, settings)
+    values, chances = elimination.query(
+        options.network(network, settings), node, evidence, settings
+    )
     _print(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
 
 
@@ -117,7 +119,7 @@ def graph(
     from . import options
 
     if options.is_network(model):
-        figure = models.graph(options.network(model), **given)
+        figure = models.graph(options.network(model, given), **given)
     else:
         figure = models.graph(options.model_and_values(model, given)[0])
     figure.savefig(out, dpi=150)

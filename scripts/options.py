@@ -1,9 +1,9 @@
 """Turn what is typed on the command line into a model, parameter values and priors."""
 
-import importlib.util
-import sys
-from collections.abc import Mapping
-from functools import cache
+import difflib
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,80 @@ from ..fitting import candidates, loading
 from ..fitting.record import Notes
 from ..models import parameters
 from ..models.columns import suggest
+from ..models.program import Program
+from . import own_files
 from .arguments import check_model
 
 
 def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
     """The model with the settings among `given`, and the rest of those as parameter values."""
     model, values = _configured(name, given)
-    for key in values.keys() - model.parameters.keys():
-        known = [*model.parameters, *sorted(candidates.setting_names(type(model)))]
-        raise ValueError(
-            f"--set {key}: {name} has no such setting or parameter. {suggest(key, known)}"
-        )
+    for key in sorted(values.keys() - model.parameters.keys()):
+        raise _lacks(name, model, key)
     return model, values
 
 
 def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
     own = _own_model(name) if name not in models.ZOO and check_model(name) else None
-    maker = models.ZOO[name] if own is None else type(own)
-    settings = candidates.settings_among(maker, given)
-    model = maker(**settings) if own is None else own.with_settings(**settings)
+    model = models.ZOO[name]() if own is None else own  # type: ignore[call-arg]
+    given = {key: _setting(name, model, key, value) for key, value in given.items()}
+    if settings := candidates.settings_among(type(model), given):
+        with _explained(name, model, settings):
+            model = model.with_settings(**settings)
     values = candidates.parameters_among(settings, given)
     for key in (
         k for k, one in values.items() if k in model.parameters and type(one) not in (int, float)
     ):
         raise ValueError(f"--set {key} takes one number, with a decimal point, not {given[key]!r}.")
     return model, values
+
+
+def _setting_names(model: models.Observer) -> list[str]:
+    """A class that passes no options on to `Observer` has only those that it names."""
+    declared = inspect.signature(type(model).__init__).parameters
+    passes_on = any(one.kind is one.VAR_KEYWORD for one in declared.values())
+    return sorted(n for n in candidates.setting_names(type(model)) if passes_on or n in declared)
+
+
+def _lacks(name: str, model: models.Observer, key: str) -> ValueError:
+    close = difflib.get_close_matches(key, [*model.parameters, *_setting_names(model)], 1, 0.75)
+    hint = f" Did you mean '{close[0]}'?" if close else ""
+    return ValueError(f"{name} has no setting or parameter '{key}'.{hint} {_offers(model)}")
+
+
+def _offers(model: models.Observer) -> str:
+    return (
+        f"Its settings are: {', '.join(_setting_names(model)) or 'none'}. Its parameters are:"
+        f" {', '.join(model.parameters)}."
+    )
+
+
+def _setting(name: str, model: models.Observer, key: str, value: Any) -> Any:
+    """A typed value as the model takes it: `file.py:name` is what that file defines."""
+    lacking = candidates.setting_names(type(model)) - {*_setting_names(model), *model.parameters}
+    if key in lacking:
+        raise _lacks(name, model, key)
+    if isinstance(value, str) and ".py:" in value:
+        return from_file(value)
+    declared = inspect.signature(type(model).__init__).parameters
+    by_name = key in declared and type(model) is not models.Observer
+    if key in ("rule", "beliefs") and isinstance(value, str | int | float | tuple) and not by_name:
+        raise ValueError(
+            f"{name} has no {key} called '{value}'. Give a function, as {key}=FILE.py:NAME."
+            f" {_offers(model)}"
+        )
+    return value
+
+
+@contextmanager
+def _explained(name: str, model: models.Observer, settings: Mapping[str, Any]) -> Iterator[None]:
+    """Typed values can be of any type, so a `TypeError` from them is bad input."""
+    try:
+        yield
+    except TypeError as error:
+        raise ValueError(
+            f"{name} cannot take this {' or '.join(settings)} ({error}). {_offers(model)}"
+        ) from None
 
 
 def rivals(
@@ -49,7 +98,14 @@ def rivals(
     """One model, or with `factors` its factorial set, under the names of their levels."""
     model, fixed = (_configured if factors else model_and_values)(name, given)
     base = fitting.Candidate(model, formulas, priors(typed_priors), fixed)
-    return fitting.factorial(base, **factors) if factors else {"": base}
+    levels = {
+        key: {label: _setting(name, model, key, value) for label, value in own.items()}
+        if isinstance(own, Mapping)
+        else own
+        for key, own in factors.items()
+    }
+    with _explained(name, model, levels):
+        return fitting.factorial(base, **levels) if factors else {"": base}
 
 
 def merged(sets: Mapping[str, Mapping[str, fitting.Candidate]]) -> dict[str, fitting.Candidate]:
@@ -77,16 +133,9 @@ def saved(path: str, own: list[str]) -> fitting.Fit | fitting.Fits:
     return fitting.load(path)
 
 
-@cache
 def from_file(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
-    path = Path(file)
-    specification = importlib.util.spec_from_file_location(f"own_model_{path.stem}", path)
-    if not path.is_file() or specification is None or specification.loader is None:
-        raise ValueError(f"{path} is not a Python file. Name a model as path/to/file.py:name.")
-    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
-    sys.path.insert(0, str(path.resolve().parent))
-    specification.loader.exec_module(module)
+    module = own_files.run((path := Path(file)).resolve())
     if not hasattr(module, name):
         public = [n for n in vars(module) if not n.startswith("_")]
         raise ValueError(f"{path} defines no '{name}'. {suggest(name, public)}")
@@ -108,14 +157,23 @@ def is_network(name: str) -> bool:
     return ":" in name and not isinstance(from_file(name), models.Observer)
 
 
-def network(name: str) -> Any:
+def network(name: str, settings: Mapping[str, Any]) -> Any:
+    """The network's program, which must take all of `settings`."""
     if not is_network(name):
         raise ValueError(
             f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file."
         )
     if name.endswith((".toml", ".json")):
-        return models.Network.read(name)
-    return models.NETWORKS.get(name) or from_file(name)
+        found: Any = models.Network.read(name)
+    else:
+        found = models.NETWORKS.get(name) or from_file(name)
+    found = models.Network(found) if isinstance(found, Mapping) else found
+    for key in sorted(settings.keys() - (known := Program(found).arguments).keys()):
+        raise ValueError(
+            f"{name} has no setting '{key}'. Its settings are: {', '.join(known) or 'none'}."
+            " Evidence goes in --given."
+        )
+    return found
 
 
 def priors(texts: Mapping[str, str]) -> dict[str, Any]:

@@ -8,14 +8,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
-import cloudpickle
-
-from ...models import Observer, devices
+from ...models import devices
 from ...models.compiling import cache_environment
 from ..jobs import Job
+from . import packing
 
 _MOST_WORKERS = 8
 """By default, since each holds about 600 MB."""
@@ -43,8 +42,9 @@ def run(
         workers = 1 if devices.accelerated() else min(devices.cores(), _MOST_WORKERS)
     if scheduler is None and min(workers, len(tasks)) <= 1:
         return zip(tasks, devices.each_fit(_attempt, tasks.values()), strict=True)
-    pack = cache(cloudpickle.dumps)
-    packed = {key: _packed(task, pack) for key, task in tasks.items()}
+    pack = packing.packer()
+    pack_model = cache(pack)
+    packed = {key: _packed(task, pack, pack_model) for key, task in tasks.items()}
     return _on_cores(packed, workers) if scheduler is None else _on_dask(packed, scheduler)
 
 
@@ -56,21 +56,27 @@ def _attempt(task: Task) -> Any:
         return Failure(str(error) if explained else f"{type(error).__name__}: {error}")
 
 
-def _packed(task: Task, pack: Callable[[Observer], bytes]) -> tuple[bytes, tuple[bytes, ...]]:
+def _packed(
+    task: Task, pack: Callable[[Any], bytes], pack_model: Callable[[Any], bytes]
+) -> tuple[bytes, tuple[bytes, ...]]:
     """Models travel apart, so that a worker knows one again and reuses what it has compiled."""
     bare = tuple(dataclasses.replace(job, model=None) for job in task.jobs)  # type: ignore[arg-type]
-    return cloudpickle.dumps(task._replace(jobs=bare)), tuple(pack(job.model) for job in task.jobs)
-
-
-_model = lru_cache(64)(cloudpickle.loads)
+    return pack(task._replace(jobs=bare)), tuple(pack_model(job.model) for job in task.jobs)
 
 
 def _work(packed: tuple[bytes, tuple[bytes, ...]]) -> Any:
     # A Dask worker may have several threads, but one fit's chains fill its cores.
     with _ONE_FIT:
-        task = cloudpickle.loads(packed[0])
-        pairs = zip(task.jobs, packed[1], strict=True)
-        jobs = tuple(dataclasses.replace(job, model=_model(model)) for job, model in pairs)
+        try:
+            task = packing.unpack(packed[0])
+            models = [packing.unpack(model, keep=True) for model in packed[1]]
+        except ImportError as error:
+            return Failure(
+                f"A worker lacks what the model imports ({error}). Install that there, or run here"
+                " with --workers 1 (workers=1)."
+            )
+        pairs = zip(task.jobs, models, strict=True)
+        jobs = tuple(dataclasses.replace(job, model=model) for job, model in pairs)
         return _attempt(task._replace(jobs=jobs))
 
 

@@ -1,5 +1,4 @@
 import io
-import sys
 
 import numpy as np
 import oracles
@@ -8,22 +7,9 @@ import pytest
 import xarray as xr
 
 from observerzoo import data, models
-from observerzoo.scripts import arguments, cli, listing
+from observerzoo.scripts import arguments, listing
 
 DISCRIMINATION = str(data.example("discrimination").path)
-
-
-@pytest.fixture
-def run(monkeypatch, capsys, tmp_path):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["observerzoo", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            cli.main()
-        return (stopped.value.code, *capsys.readouterr())
-
-    return run
 
 
 def test_the_demo_recovers_its_truth_and_writes_three_files(run, tmp_path):
@@ -153,6 +139,44 @@ def test_evidence_is_taken_by_name(run, tmp_path, states, typed):
     assert pd.read_csv(io.StringIO(out)).probability[0] == pytest.approx(0.9)
 
 
+PLAIN = """
+from observerzoo import models
+
+class Plain(models.Discrimination):
+    def __init__(self, gap=1.0):
+        super().__init__((-gap, gap))
+
+def shifted(measurement):
+    return measurement - 1
+"""
+
+
+@pytest.mark.parametrize(
+    ("model", "option", "offered"),
+    [
+        ("causal-inference", "report=estimate", "spread"),
+        ("discrimination", "rule=max", "stimuli"),
+        ("discrimination", "beliefs=3", "stimuli"),
+        ("plain.py:Plain", "confidence=3", "settings are: gap."),
+        ("plain.py:Plain", "gap=wide", "settings are: gap."),
+    ],
+)
+def test_an_option_that_a_model_lacks_names_those_it_has(run, tmp_path, model, option, offered):
+    (tmp_path / "plain.py").write_text(PLAIN)
+    crossed = ["compare", model, DISCRIMINATION, "--out", "out", "--factor", f"{option},x"]
+    for typed in (["simulate", model, "--set", option], crossed):
+        status, _, err = run(*typed)
+        assert status == 2 and option.split("=")[0] in err and offered in err
+
+
+def test_a_rule_comes_from_a_file(run, tmp_path):
+    (tmp_path / "plain.py").write_text(PLAIN)
+    (tmp_path / "trials.csv").write_text("stimulus\n1\n3\n")
+    values = ["--set", "rule=plain.py:shifted", "--set", "sigma=2"]
+    table = pd.read_csv(io.StringIO(run("predict", "discrimination", "trials.csv", *values)[1]))
+    np.testing.assert_allclose(table.p_1, [0.5, 0.8413], atol=1e-4)
+
+
 def test_graph_writes_a_figure(run, tmp_path):
     for name in ("seven-nodes", "discounting"):
         assert run("graph", name, "--out", f"{name}.svg")[0] == 0
@@ -177,6 +201,8 @@ def test_graph_writes_a_figure(run, tmp_path):
             "--prior sigma",
         ),
         (["query", "common-effect", "A", "--given", "C=2"], "cannot be 2"),
+        (["query", "markov-chain", "X1", "--set", "size=2"], "Its settings are: length."),
+        (["graph", "markov-chain", "--out", "out", "--set", "size=2"], "settings are: length."),
     ],
 )
 def test_mistakes_exit_with_2_and_a_remedy(run, tmp_path, typed, message):
