@@ -49,11 +49,7 @@ def query(
     network = Network(network) if isinstance(network, Mapping) else network
     program = Program(network, tuple(settings.items()))
     for name in settings.keys() - Program(network).arguments.keys():
-        raise ValueError(
-            f"The network has no setting '{name}'. Its settings are:"
-            f" {', '.join(Program(network).arguments) or 'none'}. Pass evidence as given={{…}},"
-            " or with --given."
-        )
+        raise ValueError(f"The network has no setting '{name}'. Pass evidence as given={{…}}.")
     sites = program.sites(_NO_ARGUMENTS)
     for name in {node, *given} - sites.keys():
         raise ValueError(f"The network has no node '{name}'. {suggest(name, sites)}")
