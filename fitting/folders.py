@@ -24,7 +24,7 @@ DIGEST = "observerzoo_digest"
 
 
 class Contents(NamedTuple):
-    """What a folder of several subjects says of itself."""
+    """What a folder of several subjects says of itself, where its summary cannot say it."""
 
     folders: list[str]
     failures: dict[Any, str]
@@ -63,21 +63,26 @@ def digest_of(file: Path) -> str | None:
     return None
 
 
-def subjects_in(folder: Path) -> list[Path]:
-    """The subfolders with a fit that was saved as part of this folder, and not by itself."""
+def listed(folder: Path) -> list[Path]:
+    """The subfolders that were saved as part of this folder, and not by themselves."""
     if contents := Contents.read(folder):
-        found = [folder / name for name in contents.folders]
-    else:
-        found = list(storage.subfolders(folder, _summarized(folder / SUMMARY)).values())
-    return [own for own in found if digest_of(own / POSTERIOR) is not None]
+        return [folder / name for name in contents.folders]
+    return _summarized(folder)
 
 
-def _summarized(file: Path) -> list[str]:
-    """The subjects of a summary, which is the only list of them that version 0.2.0 wrote."""
+def subjects_in(folder: Path) -> list[Path]:
+    """Those of `listed` that hold a fit."""
+    return [own for own in listed(folder) if digest_of(own / POSTERIOR) is not None]
+
+
+def _summarized(folder: Path) -> list[Path]:
+    """The subfolders of the subjects in the folder's summary."""
+    file = folder / SUMMARY
     with suppress(OSError, ValueError, csv.Error), file.open(encoding="utf-8", newline="") as text:
         header, *rows = csv.reader(text)
         if header[:2] == ["subject", "parameter"]:
-            return list(dict.fromkeys(re.sub(r"^'(?=[-=+@\t\r])", "", r[0]) for r in rows if r))
+            labels = dict.fromkeys(re.sub(r"^'(?=[-=+@\t\r])", "", row[0]) for row in rows if row)
+            return list(storage.subfolders(folder, list(labels)).values())
     return []
 
 
@@ -195,7 +200,11 @@ class Batch:
             if self.saved[subject] != own:
                 move(self.saved[subject], own)
         storage.write_summaries(folder, summaries)
-        Contents([own.name for own in wanted], dict(failures), True).write(folder)
+        present = {f.parent for f in (*folder.glob(POSTERIOR), *folder.glob(f"*/{POSTERIOR}"))}
+        if failures or not present == set(wanted) == set(_summarized(folder)):
+            Contents([own.name for own in wanted], dict(failures), True).write(folder)
+        else:
+            (folder / CONTENTS).unlink()
         shutil.rmtree(folder / STAGING, ignore_errors=True)
 
     def _mark_unfinished(self) -> None:

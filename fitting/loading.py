@@ -88,10 +88,13 @@ def _cautions(
             f"These are the earlier results in {path}: a run that was to replace them has not"
             f" finished. Run it again to resume, or delete {path / folders.STAGING}."
         )
-    if (listed := folders.subjects_in(path)) and {f.parent for f in files} - set(listed):
+    listed, loaded = set(folders.listed(path)), {file.parent for file in files}
+    if missing := ", ".join(sorted(own.name for own in listed - loaded)):
+        yield f"{path / storage.SUMMARY} lists fits that were not loaded: {missing}."
+    if listed and (others := ", ".join(sorted(map(str, loaded - listed)))):
         yield (
-            f"{path / storage.SUMMARY} lists {', '.join(own.name for own in listed)}. Other fits"
-            " were loaded, which may be left from an earlier run. Move those out of the folder."
+            f"{path / storage.SUMMARY} does not list the fits in {others}. If they are left from"
+            " an earlier run, move them out of the folder."
         )
     for name, terms in notes.formulas.items():
         if formulas.has_false_power(terms):

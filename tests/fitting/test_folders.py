@@ -40,15 +40,12 @@ def files(folder):
     }
 
 
-@pytest.mark.parametrize("listed", [True, False], ids=["listed", "as 0.2.0 saved it"])
 @pytest.mark.parametrize(
     ("old", "new"), list(itertools.permutations(["b", ("a", "b"), ("=c", "a", "b")], 2))
 )
-def test_overwriting_leaves_only_the_new_fits_and_other_files(fits, tmp_path, old, new, listed):
+def test_overwriting_leaves_only_the_new_fits_and_other_files(fits, tmp_path, old, new):
     some(fits, new).save(fresh := tmp_path / "fresh", report=False)
     some(fits, old).save(out := tmp_path / "out", report=False)
-    if not listed:
-        (out / folders.CONTENTS).unlink(missing_ok=True)
     assert loaded(out) == (old if old in fits else sorted(old))
     fits["a"].save(out / "pilot", report=False)
     (out / "_c").mkdir(exist_ok=True)
@@ -58,7 +55,7 @@ def test_overwriting_leaves_only_the_new_fits_and_other_files(fits, tmp_path, ol
     some(fits, new).save(out, report=False, overwrite=True)
     assert loaded(out) == (new if new in fits else sorted(new))
     others = {"_c/notes.txt", "pilot/posterior.nc", "pilot/summary.csv"}
-    assert files(out).keys() == files(fresh).keys() | others
+    assert files(out).keys() - {folders.CONTENTS} == files(fresh).keys() | others
 
 
 @pytest.mark.parametrize("old", ["b", ("a", "b")])
@@ -77,22 +74,22 @@ def test_a_save_that_fails_leaves_the_earlier_results(fits, tmp_path, monkeypatc
 
 def test_leftovers_of_an_overwrite_by_an_earlier_release_are_pointed_out(fits, tmp_path):
     fits.save(tmp_path, report=False)
-    (tmp_path / folders.CONTENTS).unlink()
     storage.write_summaries(tmp_path, {subject: fits[subject].summary() for subject in "ab"})
-    with pytest.warns(fitting.FitWarning, match="lists a, b.*earlier run"):
+    with pytest.warns(fitting.FitWarning, match="does not list the fits in .*_c.*earlier run"):
         assert loaded(tmp_path) == ["=c", "a", "b"]
 
 
-def test_a_lost_subject_or_a_list_that_points_elsewhere_is_refused(fits, tmp_path):
+def test_a_lost_subject_or_a_list_that_points_elsewhere_is_noticed(fits, tmp_path):
     fits.save(tmp_path, report=False)
     shutil.rmtree(tmp_path / "b")
+    with pytest.warns(fitting.FitWarning, match="not loaded: b"):
+        assert loaded(tmp_path) == ["=c", "a"]
+    folders.Contents(["a", "b"], {}, True).write(tmp_path)
     with pytest.raises(ValueError, match="lost the fit of b.*delete"):
         fitting.load(tmp_path)
     folders.Contents(["../elsewhere"], {}, True).write(tmp_path)
     with pytest.raises(ValueError, match="damaged"):
         fits.save(tmp_path, overwrite=True)
-    (tmp_path / folders.CONTENTS).unlink()
-    assert loaded(tmp_path) == ["=c", "a"]
 
 
 @pytest.fixture
