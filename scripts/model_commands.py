@@ -93,13 +93,15 @@ def query(
     sets: a.Sets,
 ) -> None:
     """Print the exact posterior over one node of a discrete network, as CSV."""
-    evidence, settings = a.values("--given", given), a.values("--set", sets)
+    evidence, settings = a.assignments("--given", given), a.values("--set", sets)
     import pandas as pd
 
     from ..models.inference import elimination
     from . import options
 
-    values, chances = elimination.query(options.network(network), node, evidence, settings)
+    values, chances = elimination.query(
+        options.network(network, settings), node, evidence, settings
+    )
     _print(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
 
 
@@ -117,7 +119,7 @@ def graph(
     from . import options
 
     if options.is_network(model):
-        figure = models.graph(options.network(model), **given)
+        figure = models.graph(options.network(model, given), **given)
     else:
         figure = models.graph(options.model_and_values(model, given)[0])
     figure.savefig(out, dpi=150)

@@ -30,6 +30,7 @@ def compare(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     part: a.Part = None,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
@@ -43,7 +44,7 @@ def compare(
         _finish(_of_saved(what, own, out, report, overwrite), out, report)
         return
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     candidates = _rivals(names, sets, formulas, priors, factors)
     if len(candidates) < 2:
         raise ValueError("Give two or more models, or cross some with --factor NAME=A,B.")
@@ -65,6 +66,7 @@ def recover(
     columns: a.Columns,
     coding: a.Codings,
     select: a.Selects,
+    swap: a.Swaps,
     part: a.Part = None,
     datasets: Annotated[int, typer.Option(help="How many from each model.", min=1)] = 200,
     fitted: Annotated[
@@ -79,7 +81,7 @@ def recover(
 ) -> None:
     """Simulate experiments on your design: parameter recovery, model recovery and calibration."""
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part)
+    trials = a.read(files, columns, coding, select, part, swap)
     candidates = _rivals(names, sets, formulas, priors, factors)
     how: dict[str, Any] = {
         "workers": workers,
@@ -147,6 +149,7 @@ def _of_saved(
     paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool
 ) -> "Study":
     from .. import fitting
+    from ..fitting.formulas import Stored
     from ..fitting.studies import shelf
     from . import options
 
@@ -155,7 +158,7 @@ def _of_saved(
     candidates = {}
     for name, each in fits.items():
         one = next(iter(each.values())) if isinstance(each, fitting.Fits) else each
-        formulas = [f"{parameter} ~ {terms}" for parameter, terms in one.notes.formulas.items()]
+        formulas = [Stored(f"{key} ~ {terms}") for key, terms in one.notes.formulas.items()]
         candidates[name] = fitting.Candidate(one.model, formulas, fixed=one.notes.fixed)
     found = fitting.Study(candidates, fits)
     _ = found.comparison  # refuses fits of different trials before anything is written
