@@ -16,6 +16,8 @@ from ..models import Observer
 from ..models.parameters import describe
 from .jobs import Job
 from .quantities import Variable
+from .sampling.history import Setback
+from .sampling.resampling import Resampled
 from .sampling.solver import Posterior, Solver
 
 if TYPE_CHECKING:
@@ -76,10 +78,16 @@ class Notes:
     ml_estimates: dict[str, float] | None = None
     ess_goal: int = 400
     jumps: bool = False
+    history: list[Setback] | None = None
+    """Every discarded run, refinement and fallback, in order. None if they were not recorded."""
+    weight_pareto_k: float | None = None
+    weight_efficiency: float | None = None
+    """Of the importance weights that corrected an emulator's draws. None if there were none."""
 
     @classmethod
     def of(cls, job: Job, solver: Solver, posterior: Posterior) -> "Notes":
         problem, layouts, best = solver.problem, job.specification.layouts, posterior.maximum
+        weights = posterior.chains.weights if isinstance(posterior.chains, Resampled) else None
         return cls(
             model=job.model.name,
             settings=settings(job.model),
@@ -111,11 +119,22 @@ class Notes:
             else None,
             ess_goal=solver.goal.ess,
             jumps=posterior.chains.jumping,
+            history=list(posterior.history),
+            weight_pareto_k=weights.pareto_k if weights else None,
+            weight_efficiency=weights.efficiency if weights else None,
         )
 
     @classmethod
     def read(cls, tree: "xr.DataTree") -> "Notes":
-        return cls(**json.loads(tree.attrs["observerzoo"]))
+        stored = json.loads(tree.attrs["observerzoo"])
+        if stored.get("history"):
+            stored["history"] = [Setback(**setback) for setback in stored["history"]]
+        return cls(**stored)
+
+    @property
+    def corrected(self) -> bool:
+        """Whether an emulator's draws were reweighted by the exact likelihood."""
+        return self.weight_efficiency is not None
 
 
 def trial_labels(index: pd.Index) -> np.ndarray:
@@ -148,7 +167,7 @@ def data_tree(job: Job, solver: Solver, posterior: Posterior) -> "xr.DataTree":
         found = job.model.coding.write(numbers, job.displays)
         return {name: values.astype(numbers.dtype, copy=False) for name, values in found.items()}
 
-    log_likelihood, replicated = solver.per_trial(draws)
+    log_likelihood, replicated = solver.per_trial(posterior.chains)
     observed = {name: ("trial", values) for name, values in written(job.response).items()}
     groups = {
         "posterior": parameters(quantities.variables(draws)),

@@ -9,6 +9,7 @@ import pandas as pd
 from .quantities import labelled_draws
 from .record import Notes
 from .sampling.convergence import LEAST_ESS, MOST_R_HAT, Diagnostics
+from .sampling.history import clauses
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -73,15 +74,38 @@ def problems(table: pd.DataFrame, diverging: np.ndarray, notes: Notes) -> list[s
 
 
 def sentence(tree: "xr.DataTree", table: pd.DataFrame, found: list[str]) -> str:
+    notes = Notes.read(tree)
     if found:
-        return " ".join(["Do not trust this fit.", *found])
+        return " ".join(["Do not trust this fit.", *found, *account(notes)])
     chains, draws = tree["sample_stats"]["diverging"].shape
     ess = table[["ess_bulk", "ess_tail"]].to_numpy().min()
-    return (
+    never = notes.history is not None and not any(one.divergences for one in notes.history)
+    first = (
         f"The fit converged. {chains} chains of {draws} draws agree (R-hat at most"
         f" {table['r_hat'].max():.3f}), give at least {ess:.0f} effective draws of every parameter,"
-        " and never diverged."
+        f" and {'never diverged after warm-up' if never else 'hold no divergence'}."
     )
+    return " ".join([first, *account(notes)])
+
+
+def account(notes: Notes) -> list[str]:
+    """How the draws came about, in sentences. None if the first run gave them as they are."""
+    found = []
+    if notes.history is None:
+        found.append("The version that made this fit did not record whether it discarded any runs.")
+    elif notes.history:
+        found.append(f"On the way, {'; '.join(clauses(notes.history))}.")
+    if notes.corrected:
+        found.append(
+            "The draws were proposed by an emulator and resampled by the exact likelihood, with"
+            f" weights that were {notes.weight_efficiency:.0%} efficient."
+        )
+    elif notes.emulated:
+        found.append(
+            "Its draws and log-likelihoods are an emulator's, not corrected by the exact"
+            " likelihood: fit again to correct them."
+        )
+    return found
 
 
 def remarks(fit: "Fit") -> list[str]:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from .. import verdict
 from ..quantities import labelled_draws
 from . import pages, plots, study_plots
 
@@ -26,6 +27,7 @@ def page(fit: "Fit") -> str:
         "fit.html",
         fit=fit,
         notes=fit.notes,
+        account=verdict.account(fit.notes),
         rows=fit.summary("group").to_dict("index"),
         members=members,
         outside=int(outside.sum()),

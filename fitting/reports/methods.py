@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import record
 from ..results import Fit
+from ..sampling.history import clauses
 
 if TYPE_CHECKING:
     from ..studies.findings import Study
@@ -14,7 +15,7 @@ def paragraph(study: "Study") -> str:
     fits = [fit for *_, fit in study.each()]
     sentences = [_model(name, study) for name in study.candidates]
     if fits:
-        sentences += [_likelihood(fits), _sampling(fits)]
+        sentences += [_likelihood(fits), _sampling(fits), *_emulation(fits), *_setbacks(fits)]
     if study.failures:
         sentences.append(f"A further {len(study.failures)} fit(s) failed, and were left out.")
     if study.comparison and len(study.comparison.fits) > 1:
@@ -78,15 +79,12 @@ def _model(name: str, study: "Study") -> str:
 
 
 def _likelihood(fits: list[Fit]) -> str:
-    emulated = ", through a polynomial emulator where it was costly" * any(
-        fit.notes.emulated for fit in fits
-    )
     missed = [fit.notes.missed_trials for fit in fits]
     left_out = f", after leaving out {_range(missed)} without a response" * any(missed)
     return (
         f"Each fit had {_range(len(fit.trials) for fit in fits)} trials{left_out}. A trial's"
         " likelihood was integrated over the observer's measurement noise by"
-        f" {_either(fit.notes.route for fit in fits)}{emulated}, and checked against a finer"
+        f" {_either(fit.notes.route for fit in fits)}, and checked against a finer"
         " integral and against direct simulation of the generative model."
     )
 
@@ -101,5 +99,33 @@ def _sampling(fits: list[Fit]) -> str:
         f" (seed {_either(fit.notes.seed for fit in fits)})"
         f"{f', with independence jumps between transitions in {jumps} fits' * bool(jumps)}."
         f" {sum(fit.converged for fit in fits)} of {len(fits)} fits reached R-hat ≤ 1.01 and bulk"
-        " and tail effective sample sizes ≥ 400 without divergences, and passed those checks."
+        " and tail effective sample sizes ≥ 400 with no divergence among the draws kept, and"
+        " passed those checks."
     )
+
+
+def _emulation(fits: list[Fit]) -> list[str]:
+    found, notes = [], [fit.notes for fit in fits if fit.notes.emulated]
+    if efficiencies := [n.weight_efficiency for n in notes if n.weight_efficiency is not None]:
+        found.append(
+            f"In {len(efficiencies)} fit(s), NUTS ran on a polynomial emulator of the likelihood,"
+            " and its thinned draws were corrected by importance resampling with the exact"
+            f" likelihood (the weights' efficiency was {min(efficiencies):.0%} or more);"
+            " diagnostics and pointwise log-likelihoods are those of the corrected draws."
+        )
+    if uncorrected := len(notes) - len(efficiencies):
+        found.append(
+            f"In {uncorrected} fit(s), draws and pointwise log-likelihoods came from a polynomial"
+            " emulator of the likelihood, without correction."
+        )
+    return found
+
+
+def _setbacks(fits: list[Fit]) -> list[str]:
+    found, histories = [], [fit.notes.history for fit in fits]
+    if eventful := [history for history in histories if history]:
+        said = "; ".join(clauses(setback for history in eventful for setback in history))
+        found.append(f"In {len(eventful)} of {len(fits)} fits the sampler changed course: {said}.")
+    if unknown := histories.count(None):
+        found.append(f"For {unknown} fit(s), whether any runs were discarded was not recorded.")
+    return found or ["No run was discarded."]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .history import Setback
 from .jumps import Population
 from .modes import Landscape, Mode
 from .ridge import Ridge
@@ -34,6 +35,8 @@ class Chains:
         self._landscape, self._rng = landscape, rng
         self._population: Population | None = None
         self.count, self.warm_up_draws, self.modes = count, 0, len(landscape.modes)
+        self.restarts = 0
+        """How many runs on this target have been discarded."""
         self._use(Warp.matching(landscape.profiles))
         modes = [self._warped(mode) for mode in landscape.modes]
         self._chains = [
@@ -187,8 +190,14 @@ class Chains:
     def refresh(self) -> None:
         """Take up a changed target, and forget the draws."""
         self._each(lambda chain: setattr(chain, "point", self._target.at(chain.point.y)))
+        self.restarts = 0
         self.warm_up_draws += self.length
         self.forget()
+
+    def setback(self, cause: str, remedy: str) -> Setback:
+        """The record of discarding the present draws."""
+        divergences = sum(move.diverging for chain in self._chains for move in chain.moves)
+        return Setback(cause, remedy, self.count * self.length, divergences)
 
     @property
     def step(self) -> float:

@@ -7,12 +7,13 @@ import numpy as np
 
 from ..progress import Progress
 from .chains import Chains
+from .history import CAUSES, Setback
 
 MOST_R_HAT = 1.01
 LEAST_ESS = 400
 _ACCEPTANCE = (0.9, 0.96, 0.98, 0.99, 0.995)
 _JUMPING_ACCEPTANCE = 0.75
-_DIVERGED, _CRAWL = "diverged", "mix slowly"
+_DIVERGED, _CRAWL = "divergence", "slow_mixing"
 _LEAST_YIELD = 0.06
 """Effective draws per draw."""
 _FIRST_DRAWS = 800
@@ -70,23 +71,30 @@ def warm_up(chains: Chains) -> None:
 
 
 def sample(
-    chains: Chains, reported: Callable[[np.ndarray], np.ndarray], goal: Goal, progress: Progress
+    chains: Chains,
+    reported: Callable[[np.ndarray], np.ndarray],
+    goal: Goal,
+    progress: Progress,
+    history: list[Setback],
+    least: int = 0,
 ) -> None:
     """Run `chains` to convergence of the `reported` quantities, or to the cap on draws.
 
     If they diverge or crawl, the draws are discarded and sampling starts again, four times at
-    most: first with smaller steps, then with jumps between the transitions.
+    most: first with smaller steps, then with jumps between the transitions. Each restart is added
+    to `history`. Each chain gets `least` draws or more, whatever the cap.
     """
-    for attempt in range(1, len(_ACCEPTANCE) + 1):
-        if (
-            trouble := _attempt(chains, reported, goal, progress, attempt == len(_ACCEPTANCE))
-        ) is None:
-            return
-        progress.tell(f"The chains {trouble}: tuning them again")
-        small = trouble == _DIVERGED and (attempt == 1 and not chains.bent or chains.jumping)
+    length = max(least, min(goal.max_draws, max(100, _FIRST_DRAWS // chains.count)))
+    while trouble := _attempt(chains, reported, goal, progress, length):
+        chains.restarts += 1
+        progress.tell(f"{CAUSES[trouble].capitalize()}: tuning again")
+        first = chains.restarts == 1
+        small = trouble == _DIVERGED and (first and not chains.bent or chains.jumping)
         if small or not chains.can_jump:
-            chains.retune(_ACCEPTANCE[attempt], effort=2)
+            history.append(chains.setback(trouble, "smaller_steps"))
+            chains.retune(_ACCEPTANCE[chains.restarts], effort=2)
         else:
+            history.append(chains.setback(trouble, "jumps"))
             chains.learn_jumps()
             warm_up(chains)
 
@@ -96,13 +104,11 @@ def _attempt(
     reported: Callable[[np.ndarray], np.ndarray],
     goal: Goal,
     progress: Progress,
-    last: bool,
+    length: int,
 ) -> str | None:
-    """Sample to convergence or the cap; or, unless this is the `last` try, stop and say why."""
-    length, curable = (
-        min(goal.max_draws, max(100, _FIRST_DRAWS // chains.count)),
-        chains.can_jump and not last,
-    )
+    """Sample from `length` to convergence or the cap; or, while tries remain, stop and say why."""
+    last = chains.restarts == len(_ACCEPTANCE) - 1
+    curable = chains.can_jump and not last
     if curable and chains.crawling:
         return _CRAWL
     while True:
@@ -112,7 +118,7 @@ def _attempt(
             if chains.diverged and not last:
                 return _DIVERGED
         diagnostics = Diagnostics.of(reported(chains.draws))
-        if diagnostics.reach(goal) or length == goal.max_draws:
+        if diagnostics.reach(goal) or length >= goal.max_draws:
             return None
         if curable and diagnostics.least_ess < _LEAST_YIELD * chains.count * length:
             return _CRAWL

@@ -1,23 +1,23 @@
-"""Close an emulator's box in on the posterior, and warm up chains on it."""
+"""Close an emulator's box in on the posterior, and compare it with the exact likelihood."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ...models.compiling import jit
 from ...models.design import Levels
 from ..problem import Evaluator, Problem
-from . import convergence
-from .chains import Chains
 from .emulator import Box, Emulator, Workshop
-from .modes import Landscape
-from .target import Target
+from .modes import Landmarks, Landscape
+from .tangent import Tangent
+from .target import Target, in_parallel
 
 _ROUNDS = 10
 _MARGIN = 0.3
 _SLACK = 3.0
 _MOST_SHRINKAGE = 5.0
+_STEP = 0.002
+"""Of a forward difference, in widths of the box."""
 
 _per_slot = jit(Emulator.per_slot)
 
@@ -27,22 +27,21 @@ class Emulation:
         self, problem: Problem, exact: Evaluator, workshop: Workshop, start: "Box | np.ndarray"
     ) -> None:
         """`start` is the first box, or draws from the prior for it to span."""
-        self._problem, self._exact, self.workshop = problem, exact, workshop
+        self.problem, self._exact, self.workshop = problem, exact, workshop
         self.has_gaps = False
         """Whether the likelihood gave up anywhere, as it does on too many crossings."""
         self.box = start if isinstance(start, dict) else self._span(start, 0.02)
         self.target = Target(problem.unknowns, workshop.fit(self.box, None))
 
     @classmethod
-    def of(cls, problem: Problem, exact: Evaluator, level: int, start: Any) -> "Emulation | None":
+    def of(cls, problem: Problem, exact: Evaluator, start: np.ndarray) -> "Emulation | None":
         """None if a trial depends on too many parameters."""
         _, kind = exact.likelihood.kinds()
-        design = problem.experiment.design
-        workshop = Workshop(problem.unknowns, design, kind, problem.discrete, level)
+        workshop = Workshop(problem.unknowns, problem.experiment.design, kind, problem.discrete)
         return cls(problem, exact, workshop, start) if workshop.suitable else None
 
     def _span(self, draws: np.ndarray, tail: float) -> Box:
-        levels = self._problem.quantities.levels(draws.reshape(-1, draws.shape[-1]))
+        levels = self.problem.quantities.levels(draws.reshape(-1, draws.shape[-1]))
         with np.errstate(divide="ignore"):
             linked = self.workshop.on_link(levels)
         return {
@@ -60,25 +59,55 @@ class Emulation:
         self.emulator = self.workshop.fit(self.box, watched)
         self.target.replace(self.emulator)
 
-    def per_trial(self, levels: Levels) -> np.ndarray:
-        """The emulator's log-likelihood: [trial]."""
-        return np.asarray(_per_slot(self.emulator, levels)).ravel()[self.workshop.slot]
+    def weigh(
+        self, levels: Levels, rng: np.random.Generator | None = None
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """log(exact / emulated likelihood), then exact log-likelihoods and replicates, [trial]."""
+        exact, replicated, _ = self._exact.pointwise(levels, rng)
+        emulated = np.sum(self.emulator.count * np.asarray(_per_slot(self.emulator, levels)))
+        if np.isnan(exact).any():
+            self.has_gaps = True
+        gap = float(exact.sum() - emulated)
+        return -np.inf if np.isnan(gap) else gap, exact, replicated
+
+    def log_weights(self, y: np.ndarray) -> np.ndarray:
+        """[point] for [point, unknown]."""
+        return np.array([w for w, *_ in in_parallel(self.weigh, self.problem.quantities.each(y))])
+
+    def exact_target(self) -> Tangent:
+        """The exact posterior, inside the box or out, for searches."""
+        steps = {name: _STEP * np.ptp(ends, 0) for name, ends in self.box.items()}
+
+        def touching(y: np.ndarray, slopes: bool) -> Emulator:
+            (levels,) = self.problem.quantities.each(y[None])
+            with np.errstate(all="ignore"):
+                linked = self.workshop.on_link(levels)
+                box = {n: linked[n] + np.array([-step, step]) for n, step in steps.items()}
+                exact, guess = self._exact.log_likelihood, self.emulator.guess
+                return self.workshop.tangent(box, exact, guess, slopes)
+
+        return Tangent(self.target, touching)
 
     def close_in(
-        self, survey: Callable[[Target], Landscape], count: int, rng: np.random.Generator
-    ) -> Chains:
-        """Warmed-up chains, with the box at rest around them."""
-        for _ in range(_ROUNDS):
+        self,
+        survey: Callable[[Target], Landscape],
+        rng: np.random.Generator,
+        landmarks: Landmarks | None,
+    ) -> Landscape:
+        """The emulator's modes, with the box at rest around them and any `landmarks`."""
+        held = [landmarks.points, landmarks.around] if landmarks else []
+        for done in range(_ROUNDS + 1):
             self.refit()
             landscape = survey(self.target)
             # Gaussians around the modes say enough while the box is still far too wide.
-            if not self._move(landscape.draw(rng)):
+            if done == _ROUNDS or not self._move(np.vstack([landscape.draw(rng), *held])):
                 break
-        else:
-            self.refit()
-        chains = Chains(landscape, count, rng)
-        convergence.warm_up(chains)
-        return chains
+        return landscape
+
+    def cover(self, landmarks: Landmarks) -> None:
+        """Put the box around the `landmarks`."""
+        span = self._span(np.vstack([landmarks.points, landmarks.around]), 0.0)
+        self.box = {n: v + np.outer([-_MARGIN, _MARGIN], np.ptp(v, 0)) for n, v in span.items()}
 
     def outgrown(self, draws: np.ndarray) -> bool:
         """If more than one draw in a hundred lies outside the box, widen it and refit."""

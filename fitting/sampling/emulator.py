@@ -8,7 +8,7 @@ in those values. Lapses are mixed in exactly afterwards.
 import itertools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -31,7 +31,7 @@ Box = dict[str, np.ndarray]
 _MOST_AXES = 7
 _TERMS = 35
 _MOST_DEGREE = (4, 5, 9)
-"""By level. Few trials leave a wide box, over which low degrees do not settle."""
+"""By order. Few trials leave a wide box, over which low degrees do not settle."""
 _LAPSE = 0.01
 """The polynomials are fitted at this lapse rate, which keeps the logit of a rare response tame."""
 
@@ -104,7 +104,8 @@ class Workshop:
     kind: np.ndarray
     """[trial]: trials of one kind have the same display, parameters and response."""
     discrete: bool
-    level: int
+    order: int = 0
+    """From 0 to 2. Each affords twice as many terms as the last."""
 
     @cached_property
     def axes(self) -> list[tuple[str, int | None]]:
@@ -122,12 +123,17 @@ class Workshop:
 
     @cached_property
     def powers(self) -> np.ndarray:
-        """Every product of polynomials up to a total degree of 3 or more, as the level affords."""
-        count, higher = len(self.axes), range(4, _MOST_DEGREE[min(self.level, 2)] + 1)
-        degree = max([3, *(n for n in higher if math.comb(n + count, n) <= _TERMS * 2**self.level)])
+        """Every product of polynomials up to a total degree of 3 or more, as the order affords."""
+        count, higher = len(self.axes), range(4, _MOST_DEGREE[self.order] + 1)
+        degree = max([3, *(n for n in higher if math.comb(n + count, n) <= _TERMS * 2**self.order)])
         return np.array(
             [p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree]
         )
+
+    def higher(self) -> "Workshop | None":
+        """The next order that has more terms, if any has."""
+        others = (replace(self, order=n) for n in range(self.order + 1, len(_MOST_DEGREE)))
+        return next((other for other in others if len(other.powers) > len(self.powers)), None)
 
     @cached_property
     def _nodes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +142,7 @@ class Workshop:
         # Evenly spread points, by the additive recurrence on the generalized golden ratio.
         ratio = max(np.roots([1, *[0] * (count - 1), -1, -1]).real)
         # The first, wide boxes need more to spare, or the polynomials make modes of their own.
-        nodes = int((1.2 if self.level else 1.6) * len(self.powers)) + 2
+        nodes = int((1.2 if self.order else 1.6) * len(self.powers)) + 2
         steps = np.arange(1, nodes + 1)[:, None] * ratio ** -np.arange(1.0, count + 1)
         u = np.cos(np.pi * ((0.5 + steps) % 1))
         each = chebyshev.chebvander(u, self.powers.max())
@@ -160,13 +166,6 @@ class Workshop:
         filled = np.arange(width) < np.array([len(block) for block in blocks])[:, None]
         return first[slots], count[slots] * filled.astype(float)
 
-    @cached_property
-    def slot(self) -> np.ndarray:
-        """[trial]: where a trial is among the flattened slots."""
-        by_kind = np.empty(self.kind.max() + 1, int)
-        by_kind[self.kind[self._blocks[0]].ravel()] = np.arange(self._blocks[0].size)
-        return by_kind[self.kind]
-
     def _level(self, name: str, level: int | None) -> np.ndarray:
         index = self.design.index[name].reshape(len(self.design), -1)[:, 0]
         return index if level is None else np.full_like(index, level)
@@ -177,25 +176,51 @@ class Workshop:
 
     def fit(self, box: Box, log_likelihood: Callable[[Levels], np.ndarray] | None) -> Emulator:
         """Without a `log_likelihood` of each trial, an emulator of the right shapes only."""
-        (u, solve), (trial, count), free = self._nodes, self._blocks, self.unknowns.free
-        lapses = np.ones(self.design.index["lapse"].max() + 1)
+        u, solve = self._nodes
+        values = in_parallel(lambda node: self._chance(box, node, log_likelihood), u)
+        return self._emulator(box, values, solve, self._chance(box, 0 * u[0], log_likelihood, 1.0))
 
-        def chance(node: np.ndarray, lapse: float = _LAPSE) -> np.ndarray:
-            where = {name: np.zeros(box[name].shape[1]) for name in box}
-            for (name, level), position in zip(self.axes, node, strict=True):
-                where[name][slice(None) if level is None else level] = (position + 1) / 2
-            levels = {
-                n: unlink(free[n].predictor.domain, box[n][0] + np.ptp(box[n], 0) * where[n])
-                for n in box
-            }
-            levels = {**self.unknowns.fixed, **levels, "lapse": lapse * lapses}
-            return (
-                np.exp(log_likelihood(levels)[trial])
-                if log_likelihood
-                else np.full(trial.shape, 0.5)
-            )
+    def tangent(
+        self,
+        box: Box,
+        log_likelihood: Callable[[Levels], np.ndarray],
+        guess: Array,
+        slopes: bool,
+    ) -> Emulator:
+        """Exact at the centre of a tiny `box`, and with forward differences there if `slopes`."""
+        count = len(self.axes) * slopes
+        u = np.eye(count + 1, len(self.axes), k=-1)
+        solve = 1.0 * (self.powers[:, None] == u).all(-1)
+        solve[:, 0] -= solve[:, 1:].sum(1)
+        return self._emulator(box, [self._chance(box, n, log_likelihood) for n in u], solve, guess)
 
-        values = np.nan_to_num(in_parallel(chance, u), nan=_LAPSE)
+    def _chance(
+        self,
+        box: Box,
+        node: np.ndarray,
+        log_likelihood: Callable[[Levels], np.ndarray] | None,
+        lapse: float = _LAPSE,
+    ) -> np.ndarray:
+        """Each response's probability, [block, slot], at a `node` [axis] of the cube."""
+        trial, free = self._blocks[0], self.unknowns.free
+        if log_likelihood is None:
+            return np.full(trial.shape, 0.5)
+        where = {name: np.zeros(box[name].shape[1]) for name in box}
+        for (name, level), position in zip(self.axes, node, strict=True):
+            where[name][slice(None) if level is None else level] = (position + 1) / 2
+        levels = {
+            n: unlink(free[n].predictor.domain, box[n][0] + np.ptp(box[n], 0) * where[n])
+            for n in box
+        }
+        lapses = np.full(self.design.index["lapse"].max() + 1, lapse)
+        return np.exp(log_likelihood({**self.unknowns.fixed, **levels, "lapse": lapses})[trial])
+
+    def _emulator(
+        self, box: Box, chances: list[np.ndarray], solve: np.ndarray, guess: Any
+    ) -> Emulator:
+        """`solve` is the matrix [term, node] from values at the nodes to coefficients."""
+        (trial, count), free = self._blocks, self.unknowns.free
+        values = np.nan_to_num(chances, nan=_LAPSE)
         ceiling = np.ones(trial.shape) if self.discrete else 3 * values.max(0) + 1e-300
         logits = special.logit(np.clip(values / ceiling, 1e-9, 1 - 1e-9))
         level = np.array([self._level(*axis)[trial[:, 0]] for axis in self.axes])
@@ -204,7 +229,7 @@ class Workshop:
             np.stack([box[name][:, at] for (name, _), at in zip(self.axes, level, strict=True)], 1),
             np.tensordot(logits, solve, (0, 1)).astype(np.float32),
             ceiling,
-            chance(0 * u[0], 1.0),
+            guess,
             count,
             self._level("lapse", None)[trial[:, 0]],
         )

@@ -1,13 +1,14 @@
 """Find a hierarchical posterior's modes, at a cost that grows only as fast as the members."""
 
 import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..unknowns import Unknowns
 from .descent import descend
-from .modes import NEGLIGIBLE, Landscape, Mode, prior_box
+from .modes import NEGLIGIBLE, Landmarks, Landscape, Mode, prior_box
 from .profiles import profiles
 from .target import Target, in_parallel
 from .transport import Transport, positive
@@ -33,26 +34,47 @@ def settle(
     prior_draws: np.ndarray,
     rng: np.random.Generator,
     wary: bool = False,
+    hints: Sequence[np.ndarray] = (),
 ) -> Landscape:
-    """The modes, in coordinates fitted to the heaviest."""
+    """The modes, in coordinates fitted to the heaviest. `hints` are further starts."""
     search = _Search(target, unknowns, prior_draws)
-    scatter = search.unit * ~search.spread * rng.normal(size=(_WARY_STARTS, target.size)) / 2
-    scatter[0] = 0
-    climbed = in_parallel(search.start, search.centre + scatter[: None if wary else _STARTS])
+    climbed = in_parallel(search.start, [*search.starts(rng)[: None if wary else _STARTS], *hints])
     if not (peaks := sorted(filter(None, climbed), key=lambda peak: peak.potential)):
         raise ValueError("No parameter values make these responses possible. Check the priors.")
     peaks = search.cross(peaks)
-
-    best, modes = peaks[0], list[Mode]()
-    for peak in peaks:
-        z = best.target.coordinates(peak.y)
-        new = all(np.abs(z - mode.y)[~search.spread].max() > _APART for mode in modes)
-        if new and peak.potential < best.potential + NEGLIGIBLE:
-            modes.append(Mode(z, peak.potential, np.diag(np.where(search.spread, 0.3, 1.0))))
+    best, modes = peaks[0], search.distinct(peaks)
     count = unknowns.offsets
     found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
     found += profiles(best.target, modes[0].y, modes[0].root, range(count, target.size))
     return Landscape(best.target, modes, found, np.full(target.size, 3.0))
+
+
+def landmarks(
+    target: Target,
+    unknowns: Unknowns,
+    prior_draws: np.ndarray,
+    rng: np.random.Generator,
+    known: Landscape,
+) -> Landmarks:
+    """The starts of `settle` on a costly `target`, each given up once it nears a `known` mode."""
+    search, framed = _Search(target, unknowns, prior_draws), target.framed_as(known.target)
+    spread = search.spread
+
+    def familiar(z: np.ndarray) -> bool:
+        return any(np.abs(z - mode.y)[~spread].max() <= _APART for mode in known.modes)
+
+    def climb(y: np.ndarray) -> _Peak | None:
+        start = framed.at(framed.coordinates(np.where(spread, known.modes[0].y, y)))
+        end = descend(framed, start, np.diag(1.0 * ~spread), 80, 0.05, lambda p: familiar(p.y))
+        return None if familiar(end.y) or not end.valid else search.start(framed.natural(end.y))
+
+    peaks = [_Peak(framed.natural(m.y), framed.potential(m.y), framed) for m in known.modes]
+    peaks += filter(None, in_parallel(climb, search.starts(rng)[:_STARTS]))
+    peaks = search.cross(sorted(peaks, key=lambda peak: peak.potential))
+    modes, frame = search.distinct(peaks), peaks[0].target
+    found = frame.natural(np.array([mode.y for mode in modes]))
+    around = frame.natural(np.vstack([mode.draw(rng) for mode in modes]))
+    return Landmarks(found, found, around, not all(familiar(framed.coordinates(y)) for y in found))
 
 
 class _Search:
@@ -62,6 +84,22 @@ class _Search:
         self._grid, self._rest = unknowns.by_member
         centre, self.unit = prior_box(prior_draws)
         self.centre = centre * ~self._offset
+
+    def starts(self, rng: np.random.Generator) -> np.ndarray:
+        """The prior's centre, then points around it: [start, unknown]."""
+        scatter = self.unit * ~self.spread * rng.normal(size=(_WARY_STARTS, len(self.unit))) / 2
+        scatter[0] = 0
+        return self.centre + scatter
+
+    def distinct(self, peaks: list[_Peak]) -> list[Mode]:
+        """The modes that carry weight among sorted `peaks`, in the coordinates of the first."""
+        best, modes = peaks[0], list[Mode]()
+        for peak in peaks:
+            z = best.target.coordinates(peak.y)
+            new = all(np.abs(z - mode.y)[~self.spread].max() > _APART for mode in modes)
+            if new and peak.potential < best.potential + NEGLIGIBLE:
+                modes.append(Mode(z, peak.potential, np.diag(np.where(self.spread, 0.3, 1.0))))
+        return modes
 
     def start(self, y: np.ndarray) -> _Peak | None:
         """Climb with the spreads held, since the joint density has no peak as they shrink."""
@@ -88,7 +126,7 @@ class _Search:
             gap = best.target.coordinates(y) - best.target.coordinates(best.y)
             if np.abs(gap).max() <= 2 * _APART:
                 continue
-            if self._target.at(y).potential < self._target.at(best.y).potential + NEGLIGIBLE:
+            if self._target.potential(y) < self._target.potential(best.y) + NEGLIGIBLE:
                 found.append(self._climb(y))
                 best = min(best, found[-1], key=lambda peak: peak.potential)
         return sorted(found, key=lambda peak: peak.potential)

@@ -1,5 +1,6 @@
 """Find the posterior's modes from many starts, and a Gaussian that fits each."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ _MORE_STARTS = 40
 _SCAN = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
 _MOST_ROUNDS = 6
 _RIVAL = 50.0
+_NOTABLE = 0.003
+"""The share of the best mode's mass at which a point of a scan must not be overlooked."""
 NEGLIGIBLE = 9.0
 """Nats below the best mode at which another is left out."""
 
@@ -53,6 +56,18 @@ class Landscape(NamedTuple):
         return self.target.natural(np.concatenate([m.draw(rng) for m in self.modes[:count]]))
 
 
+class Landmarks(NamedTuple):
+    """Where the exact posterior has weight, in terms of the unknowns: each [point, unknown]."""
+
+    peaks: np.ndarray
+    points: np.ndarray
+    """The peaks, and any other points found to carry weight."""
+    around: np.ndarray
+    """Draws from Gaussians around the peaks."""
+    news: bool
+    """Whether any peak was not known beforehand."""
+
+
 def prior_box(prior_draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each unknown's prior median and SD, whatever its tails."""
     low, centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
@@ -60,17 +75,48 @@ def prior_box(prior_draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def survey(
-    target: Target, prior_draws: np.ndarray, rng: np.random.Generator, wary: bool = False
+    target: Target,
+    prior_draws: np.ndarray,
+    rng: np.random.Generator,
+    wary: bool = False,
+    hints: Sequence[np.ndarray] = (),
 ) -> Landscape:
     """Find the modes, and the shape of the posterior around them.
 
     A few starts settle an easy posterior. If they, or a scan along any unknown, find a second
     mode, many more follow, until no scan around the best mode finds a better one. A `wary` search
-    takes the many starts regardless.
+    takes the many starts regardless. `hints` are further starts.
     """
     search = _Search(target, prior_draws)
+    search.climb_from(list(hints))
+    _explore(search, target, prior_draws, rng, wary)
+    return search.landscape()
+
+
+def landmarks(
+    target: Target, prior_draws: np.ndarray, rng: np.random.Generator, known: Landscape
+) -> Landmarks:
+    """The search of `survey` on a costly `target`, spared the work on modes already `known`."""
+    search = _Search(target, prior_draws)
+    old = [mode._replace(potential=target.potential(mode.y)) for mode in known.modes]
+    search.modes = list(old)
+    _explore(search, target, prior_draws, rng, wary=False)
+    modes = search.heavy()
+    peaks = np.array([mode.y for mode in modes])
+    return Landmarks(
+        peaks,
+        np.vstack([peaks, *(line[mass > _NOTABLE] for line, mass in search.masses(search.best))]),
+        np.vstack([mode.draw(rng) for mode in modes]),
+        any(all(mode is not one for one in old) for mode in modes),
+    )
+
+
+def _explore(
+    search: "_Search", target: Target, prior_draws: np.ndarray, rng: np.random.Generator, wary: bool
+) -> None:
+    candidates = [search.centre, *prior_draws[:15]]
     starts = [
-        p.y for p in sorted(in_parallel(target.at, [search.centre, *prior_draws[:15]]), key=_height)
+        candidates[i] for i in np.argsort(in_parallel(target.potential, candidates), stable=True)
     ]
     search.climb_from(starts[:2])
     if not search.modes:
@@ -86,7 +132,6 @@ def survey(
             search.climb_from([*near, *prior_draws[-_MORE_STARTS * (1 + wary) // 2 :]])
         if search.best is best:
             break
-    return search.landscape()
 
 
 def resurvey(target: Target, prior_draws: np.ndarray, known: Landscape) -> Landscape:
@@ -112,9 +157,13 @@ class _Search:
     def best(self) -> Mode:
         return min(self.modes, key=_height)
 
-    def landscape(self) -> Landscape:
+    def heavy(self) -> list[Mode]:
+        """The modes that carry weight, heaviest first."""
         modes = sorted(self.modes, key=lambda mode: -mode.log_mass)
-        modes = [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+        return [mode for mode in modes if mode.log_mass > modes[0].log_mass - NEGLIGIBLE]
+
+    def landscape(self) -> Landscape:
+        modes = self.heavy()
         found = profiles(self._target, modes[0].y, modes[0].root, range(self._target.size))
         return Landscape(self._target, modes, found, self.unit, self._has_plateau(modes[0], found))
 
@@ -147,7 +196,7 @@ class _Search:
         def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
             values = np.sort(np.append(self.centre[axis] + self.unit[axis] * _SCAN, mode.y[axis]))
             line = np.where(np.arange(len(mode.y)) == axis, values[:, None], mode.y)
-            return line, np.array([self._target.at(y).potential for y in line])
+            return line, np.array([self._target.potential(y) for y in line])
 
         if self._scanned[0] is not mode:
             self._scanned = mode, in_parallel(along, range(len(mode.y)))
@@ -162,17 +211,19 @@ class _Search:
             found += list(line[lowest & (line != mode.y).any(1)])
         return found
 
+    def masses(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each scan's points, with the mass near each as a share of the mode's own on that line."""
+        widths, found = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0), []
+        for axis, (line, potential) in enumerate(self._scan(mode)):
+            mass = np.gradient(line[:, axis]) * np.exp(np.minimum(mode.potential - potential, 50))
+            found.append((line, mass * (line != mode.y).any(1) / widths[axis]))
+        return found
+
     def _has_plateau(self, mode: Mode, found: list[Profile]) -> bool:
         """Whether a scan finds weight beyond where a profile has died away."""
-        widths = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0)
-        for axis, ((line, potential), (values, _)) in enumerate(
-            zip(self._scan(mode), found, strict=True)
-        ):
-            mass = np.gradient(line[:, axis]) * np.exp(np.minimum(mode.potential - potential, 50))
-            if (
-                mass[(line[:, axis] < values[0]) | (line[:, axis] > values[-1])].sum()
-                > 0.01 * widths[axis]
-            ):
+        for axis, (line, mass) in enumerate(self.masses(mode)):
+            values, _ = found[axis]
+            if mass[(line[:, axis] < values[0]) | (line[:, axis] > values[-1])].sum() > 0.01:
                 return True
         return False
 

@@ -97,6 +97,9 @@ class Target:
         other._leaves = on_device(other._frame)
         return other
 
+    def framed_as(self, other: "Target") -> "Target":
+        return self.through(**other._frame._asdict())
+
     def _transported(self, x: np.ndarray, part: int) -> np.ndarray:
         return np.asarray(self._both_ways(self._unknowns + self._leaves, x)[part])
 
@@ -119,6 +122,9 @@ class Target:
         zero, identity, key = self._still
         point, _ = self._run(Point(y, _INVALID, zero), zero, identity, Stride(0.0, 1), key)
         return point if point.valid else Point(y, _INVALID, zero)
+
+    def potential(self, y: np.ndarray) -> float:
+        return self.at(y).potential
 
     def potentials(self, y: np.ndarray, parallel: bool = True) -> np.ndarray:
         """The potential alone at many points, [point, unknown]. The first call must be parallel."""

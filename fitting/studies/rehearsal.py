@@ -57,17 +57,21 @@ def _fit(job: Job, solver: Solver, truth: Any, score: bool) -> dict[str, Any]:
         quantiles = np.quantile(values, [0.025, 0.25, 0.5, 0.75, 0.975]).tolist()
         found["parameters"][label] = [true, *quantiles, int(np.sum(values[thinned] < true))]
     found["parameters"] = {n: found["parameters"][n] for n in named if n in truth[1]}
+    # Exact evaluations may be the costliest part of a fit, and resampling has made them already.
+    per_trial = solver.per_trial(chains)[0] if score or notes.corrected else None
     if {n: np.shape(v) for n, v in truth[0].items()} == {
         n: np.shape(v) for n, v in solver.problem.reference.items()
     }:
         # A posterior that ignored the data would pass on the parameters' ranks, but not on this.
-        true, *others = (
-            solver.exact.log_likelihood(levels).sum()
-            for levels in [truth[0], *quantities.each(flat[thinned])]
+        true = solver.exact.log_likelihood(truth[0]).sum()
+        others = (
+            [solver.exact.log_likelihood(levels).sum() for levels in quantities.each(flat[thinned])]
+            if per_trial is None
+            else per_trial.sum(-1, float).ravel()[thinned]
         )
         found["likelihood_rank"] = int(np.sum(np.array(others) < true))
-    if score:
-        each = np.array([solver.log_likelihood(levels) for levels in quantities.each(flat)], "f4")
+    if score and per_trial is not None:
+        each = per_trial.reshape(len(flat), -1)
         found["loo"] = float(loo.pointwise(each)["elpd"].sum())
         if (best := notes.max_log_likelihood) is not None:
             found["aic"] = best - flat.shape[1]

@@ -84,6 +84,27 @@ def test_two_distant_modes_get_their_true_weights():
     )
 
 
+def test_the_maximum_likelihood_is_found_in_a_mode_that_the_prior_disfavours():
+    """Negative shifts cannot raise the criterion past 1.9, but the prior prefers them."""
+    model = models.Discrimination(
+        rule=lambda measurement, shift: (
+            measurement - jnp.where(shift > 0, shift, 1.9 - 1.9 * (shift / 2 + 1) ** 2)
+        ),
+        priors={"shift": dist.Normal(-0.6, 1)},
+    )
+    stimulus = np.resize([1.0, 3.0], 1000)
+    trials = pd.DataFrame(
+        {"stimulus": stimulus, "response": (stimulus > 2) ^ (np.arange(1000) < 158)}
+    )
+    fit = fitting.fit(model, trials * 1, fixed={"sigma": 1.0, "lapse": 0.0}, progress=False)
+    best = fit.maximum_likelihood()
+    assert (fit.idata["posterior"]["shift"] < 0).mean() > 0.5
+    assert best["shift"] == pytest.approx(2, abs=0.01)
+    assert best["log_likelihood"] == pytest.approx(
+        842 * special.log_ndtr(1) + 158 * special.log_ndtr(-1), abs=0.02
+    )
+
+
 def test_a_thin_curved_ridge_gets_its_true_length():
     """The data fix only a + b², so along the ridge b has its prior times that of a = c − b²."""
     model = models.Discrimination(
@@ -110,6 +131,9 @@ def test_a_rule_with_many_crossings_is_not_fitted_as_if_it_had_few():
     )
     fit = fitting.fit(model, trials, fixed={"sigma": 0.5, "lapse": 0.02}, progress=False)
     assert fit.converged and fit.notes.level > 0
+    assert [setback.remedy for setback in fit.notes.history].count(
+        "finer_integral"
+    ) == fit.notes.level
     assert abs(fit.summary()["mean"]["pitch"] - 0.9) < 3.5 * fit.summary()["sd"]["pitch"] < 0.1
 
 
@@ -143,7 +167,7 @@ def test_an_emulated_likelihood_equals_a_dense_grid():
     ]
     pointwise = stats.bernoulli.logpmf(trials.response.to_numpy(), 0.025 + 0.95 * np.array(yes))
     log_posterior = pointwise.sum(1) + stats.norm.logpdf(grid, np.log(stimuli.std() / 2), 1.5)
-    assert fit.converged and fit.notes.emulated
+    assert fit.converged and fit.notes.corrected
     assert_equals_grid(np.log(fit.idata["posterior"]["sigma"].to_numpy()), grid, log_posterior)
     stored = fit.idata["log_likelihood"]["response"].mean(("chain", "draw"))
     np.testing.assert_allclose(stored, special.softmax(log_posterior) @ pointwise, atol=0.05)
