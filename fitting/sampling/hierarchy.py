@@ -10,6 +10,7 @@ from ..unknowns import Unknowns
 from .descent import descend
 from .modes import NEGLIGIBLE, Landmarks, Landscape, Mode, prior_box
 from .profiles import profiles
+from .scans import scans, valleys
 from .target import Target, in_parallel
 from .transport import Transport, positive
 
@@ -38,10 +39,16 @@ def settle(
 ) -> Landscape:
     """The modes, in coordinates fitted to the heaviest. `hints` are further starts."""
     search = _Search(target, unknowns, prior_draws)
-    climbed = in_parallel(search.start, [*search.starts(rng)[: None if wary else _STARTS], *hints])
+    starts = search.starts(rng)
+    climbed = in_parallel(search.start, [*starts[:_STARTS], *hints])
+    if wary or not any(climbed):
+        climbed, starts = climbed + in_parallel(search.start, starts[_STARTS:]), starts[:_STARTS]
     if not (peaks := sorted(filter(None, climbed), key=lambda peak: peak.potential)):
         raise ValueError("No parameter values make these responses possible. Check the priors.")
-    peaks = search.cross(peaks)
+    if len(search.distinct(peaks := search.widen(peaks))) > 1:
+        # Where there are two modes there may be more.
+        peaks += filter(None, in_parallel(search.start, starts[_STARTS:]))
+    peaks = search.cross(sorted(peaks, key=lambda peak: peak.potential))
     best, modes = peaks[0], search.distinct(peaks)
     count = unknowns.offsets
     found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
@@ -70,7 +77,7 @@ def landmarks(
 
     peaks = [_Peak(framed.natural(m.y), framed.potential(m.y), framed) for m in known.modes]
     peaks += filter(None, in_parallel(climb, search.starts(rng)[:_STARTS]))
-    peaks = search.cross(sorted(peaks, key=lambda peak: peak.potential))
+    peaks = search.cross(search.widen(sorted(peaks, key=lambda peak: peak.potential)))
     modes, frame = search.distinct(peaks), peaks[0].target
     found = frame.natural(np.array([mode.y for mode in modes]))
     around = frame.natural(np.vstack([mode.draw(rng) for mode in modes]))
@@ -116,6 +123,13 @@ class _Search:
             if start.potential - end.potential < 0.1:
                 break
         return _Peak(y, end.potential, target)
+
+    def widen(self, peaks: list[_Peak]) -> list[_Peak]:
+        """Sorted `peaks`, with those that scans of the shared unknowns through the best lead to."""
+        y, shared = peaks[0].y, self._rest[~self.spread[self._rest] & ~self._offset[self._rest]]
+        starts = valleys(scans(self._target, y, shared, self.centre, self.unit), y)
+        found = [*peaks, *filter(None, in_parallel(self.start, starts))]
+        return sorted(found, key=lambda peak: peak.potential)
 
     def cross(self, peaks: list[_Peak]) -> list[_Peak]:
         """Members find their own modes separately, so try each rival's in the best peak."""

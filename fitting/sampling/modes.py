@@ -7,12 +7,12 @@ import numpy as np
 
 from .descent import descend
 from .profiles import profiles
+from .scans import Scan, scans, valleys
 from .target import Point, Target, in_parallel
 from .warp import Profile
 
 _FIRST_STARTS = 6
 _MORE_STARTS = 40
-_SCAN = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
 _MOST_ROUNDS = 6
 _RIVAL = 50.0
 _NOTABLE = 0.003
@@ -125,7 +125,7 @@ def _explore(
     widened = False
     for _ in range(_MOST_ROUNDS):
         best = search.best
-        search.climb_from(search.valleys(best))
+        search.climb_from(valleys(search.scan(best), best.y))
         if (search.rivals or wary) and not widened:
             widened = True
             near = best.y + search.unit * rng.normal(size=(_MORE_STARTS // 2, len(best.y))) / 2
@@ -149,7 +149,7 @@ class _Search:
     def __init__(self, target: Target, prior_draws: np.ndarray) -> None:
         self._target, (self.centre, self.unit) = target, prior_box(prior_draws)
         self.modes: list[Mode] = []
-        self._scanned: tuple[Mode | None, list[tuple[np.ndarray, np.ndarray]]] = None, []
+        self._scanned: tuple[Mode | None, list[Scan]] = None, []
         self.rivals = False
         """Whether a second mode has been seen within `_RIVAL` nats of the best."""
 
@@ -190,31 +190,16 @@ class _Search:
         covariance, budget = np.diag((self.unit / 4) ** 2), 150 + 30 * len(start)
         return descend(self._target, self._target.at(start), covariance, budget, 3e-4, known)
 
-    def _scan(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Points through `mode` along each unknown, across its prior, with their potentials."""
-
-        def along(axis: int) -> tuple[np.ndarray, np.ndarray]:
-            values = np.sort(np.append(self.centre[axis] + self.unit[axis] * _SCAN, mode.y[axis]))
-            line = np.where(np.arange(len(mode.y)) == axis, values[:, None], mode.y)
-            return line, np.array([self._target.potential(y) for y in line])
-
+    def scan(self, mode: Mode) -> list[Scan]:
         if self._scanned[0] is not mode:
-            self._scanned = mode, in_parallel(along, range(len(mode.y)))
+            axes = range(len(mode.y))
+            self._scanned = mode, scans(self._target, mode.y, axes, self.centre, self.unit)
         return self._scanned[1]
-
-    def valleys(self, mode: Mode) -> list[np.ndarray]:
-        """The other low points of the scans."""
-        found = []
-        for line, potential in self._scan(mode):
-            height = np.pad(potential, 1, constant_values=np.inf)
-            lowest = (potential < height[:-2]) & (potential < height[2:])
-            found += list(line[lowest & (line != mode.y).any(1)])
-        return found
 
     def masses(self, mode: Mode) -> list[tuple[np.ndarray, np.ndarray]]:
         """Each scan's points, with the mass near each as a share of the mode's own on that line."""
         widths, found = 2.5 / np.linalg.norm(np.linalg.inv(mode.root), axis=0), []
-        for axis, (line, potential) in enumerate(self._scan(mode)):
+        for axis, (line, potential) in enumerate(self.scan(mode)):
             mass = np.gradient(line[:, axis]) * np.exp(np.minimum(mode.potential - potential, 50))
             found.append((line, mass * (line != mode.y).any(1) / widths[axis]))
         return found
