@@ -170,7 +170,9 @@ def test_an_emulated_likelihood_equals_a_dense_grid():
     assert fit.converged and fit.notes.corrected
     assert_equals_grid(np.log(fit.idata["posterior"]["sigma"].to_numpy()), grid, log_posterior)
     stored = fit.idata["log_likelihood"]["response"].mean(("chain", "draw"))
-    np.testing.assert_allclose(stored, special.softmax(log_posterior) @ pointwise, atol=0.05)
+    gap = np.exp(stored.to_numpy()) - np.exp(special.softmax(log_posterior) @ pointwise)
+    # The integral's own error in a probability, not the emulator's, is all that is left.
+    assert np.sqrt(np.mean(gap**2)) < 0.003 and np.abs(gap).max() < 0.015
 
 
 MODEL = models.Discrimination()

@@ -11,8 +11,10 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import fitting, models
+from observerzoo.fitting.jobs import plan
 from observerzoo.fitting.sampling import emulator, resampling
-from observerzoo.fitting.sampling.convergence import Diagnostics
+from observerzoo.fitting.sampling.convergence import Diagnostics, Goal
+from observerzoo.fitting.studies.rehearsal import rehearse
 from observerzoo.models.behaviour.route import Route
 
 MODEL, FIXED = models.Discrimination(), {"prior": 0.5, "lapse": 0.04}
@@ -102,6 +104,16 @@ def test_a_group_is_corrected_too(monkeypatch, trials):
     first = weight @ own / weight.sum()
     draws = np.log(fit.idata["posterior"]["sigma_subject"].to_numpy()[..., 0])
     assert abs(draws.mean() - first) < 4 * draws.std() / np.sqrt(400)
+
+
+def test_recovery_scores_a_biased_emulators_fit_by_the_exact_likelihood(monkeypatch, trials):
+    plant(monkeypatch, lambda exact, levels: exact(levels) - 0.05)
+    (job,) = plan(fitting.Candidate(MODEL, fixed=FIXED), trials)
+    (emulated,) = rehearse(job, job, {0: None}, Goal(), score=True)
+    monkeypatch.setattr(Route, "costly", False)
+    (exact,) = rehearse(job, job, {0: None}, Goal(), score=True)
+    # The planted bias is 20 nats; Monte Carlo error is below 0.1.
+    assert emulated["converged"] and emulated["loo"] == pytest.approx(exact["loo"], abs=0.4)
 
 
 def bump(shift):
