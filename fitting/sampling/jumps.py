@@ -67,12 +67,11 @@ class Mixture(NamedTuple):
             centre = share @ y / count[:, None]
             offset = y - centre[:, None]
             # A little of the old shape keeps a component of few distinct points from collapsing.
-            scatter = 0.85 * (offset * share[..., None]).mT @ offset + size * root @ root.mT
-            mixture = Mixture(
-                count / count.sum(),
-                centre,
-                np.linalg.cholesky(scatter / (count + size)[:, None, None]),
-            )
+            rows = np.hstack([np.sqrt(0.85 * share)[..., None] * offset, np.sqrt(size) * root.mT])
+            # QR, because rounding makes the scatter of a long, thin component indefinite.
+            upper = np.linalg.qr(rows / np.sqrt(count + size)[:, None, None]).R
+            signs = np.sign(np.einsum("cii->ci", upper))
+            mixture = Mixture(count / count.sum(), centre, upper.mT * signs[:, None])
         return mixture
 
     def _split(self, rng: np.random.Generator) -> "Mixture":

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special, stats
 
 from observerzoo import fitting, models
+from observerzoo.fitting.sampling.jumps import Mixture
 
 
 def criterion(shift):
@@ -33,3 +34,12 @@ def test_a_group_finds_a_shared_parameters_second_mode_that_no_start_is_near():
     assert 0.2 < share < 0.8 and fit.converged
     found = (fit.idata["posterior"]["shift"] < 0).mean()
     assert abs(found - share) < 4 * np.sqrt(share * (1 - share) / 400)
+
+
+def test_a_mixture_fits_points_along_a_line_far_longer_than_it_is_wide():
+    rng = np.random.default_rng(0)
+    root = np.array([[1e6, 0], [1e6, 1e-6]])
+    y = rng.normal(size=(2000, 2)) @ root.T
+    fitted = Mixture(np.ones(1), np.zeros((1, 2)), root[None]).refitted(y, rng)
+    across = np.diff(fitted.draw(rng, 2000))
+    assert 0.5e-6 < across.std() < 2e-6
