@@ -199,9 +199,19 @@ def _verify(fit: Fit, file: Path) -> None:
     except ValueError as error:
         raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
     exact = notes.route in (Linear.name, Crossings.name)
-    allowed = _EMULATED if notes.emulated else _EXACT if exact else _INTEGRATED
+    allowed = (
+        _EMULATED if notes.emulated and not notes.corrected else _EXACT if exact else _INTEGRATED
+    )
     rms, total = np.sqrt(np.mean(gap**2)), np.abs(gap.sum(1)).min()
     if not (rms <= allowed and total <= _MOST_NATS * max(1, len(fit.trials) / 1000)):
+        if notes.history is None:
+            # Release 0.2.0 got some likelihoods wrong, so the model may well be the right one.
+            warnings.warn(
+                f"The log-likelihoods in {file} differ from this model's by {rms:.2g} (RMS). Either"
+                " it is another model, or the fit is one that the changelog says to redo.",
+                stacklevel=3,
+            )
+            return
         raise ValueError(
             f"This is not the model that {file} was fitted with: the trials' log-likelihoods"
             f" differ by {rms:.2g} (RMS). {remedy}"

@@ -70,16 +70,16 @@ def table(fit: "Fit", trials: pd.DataFrame, count: int, given: Mapping[str, Any]
     model, displays = fit.model, fit.model.displays(trials)
     experiment, draws = bind(fit, displays, "posterior", count, given)
     behaviour = _settled(experiment, draws)
-    mean: Any = sum(_expected(behaviour, levels) for levels in draws) / len(draws)
+    mean: Any = sum(_expected(behaviour, levels, len(draws)) for levels in draws) / len(draws)
     if model.coding.report == "estimate":
         centre, sd = _from_moments(mean, behaviour)
         return trials.assign(response_mean=centre, response_sd=sd)
     return model.coding.with_probabilities(trials, model.coding.by_column(mean, displays))
 
 
-def _expected(behaviour: Behaviour, levels: Levels) -> Any:
+def _expected(behaviour: Behaviour, levels: Levels, calls: int) -> Any:
     """Each response's probability, or an estimate's first two moments: [trial, ...]."""
-    responses = respond(behaviour, levels)
+    responses = respond(behaviour, levels, calls)
     if isinstance(responses, Choices):
         return np.asarray(responses.probability)
     mean, sd = jax.device_get(responses.moments())

@@ -157,5 +157,7 @@ def at_values(
 ) -> tuple[Experiment, Levels]:
     """The experiment, and the levels, for parameter values given outright."""
     varying = values(model, displays, given)
-    index, levels = ({n: getattr(v, part) for n, v in varying.items()} for part in ("index", "levels"))
+    index, levels = (
+        {n: getattr(v, part) for n, v in varying.items()} for part in ("index", "levels")
+    )
     return experiment(model, displays, index, levels, shortcuts), levels

@@ -13,7 +13,7 @@ from scipy import special
 from . import reference
 from .behaviour.responses import in_span
 from .behaviour.route import FINEST, Setup
-from .compiling import jit, jit_once
+from .compiling import jit_for
 from .design import Design, Levels, look_up
 from .experiment import Experiment
 from .inference.densities import OUTSIDE
@@ -64,13 +64,17 @@ class Check:
     problem: str | None = None
     """What is wrong with Step 2, if anything."""
 
-    def __init__(self, experiment: Experiment, parameters: Levels, level: int, effort: float = 1.0) -> None:
+    def __init__(
+        self, experiment: Experiment, parameters: Levels, level: int, effort: float = 1.0
+    ) -> None:
         """With an `effort` of 0 it does little but compile."""
         self._experiment, self.level = experiment, level
         self._levels, self._rng = {**experiment.columns, **parameters}, np.random.default_rng(0)
         design, setup = experiment.design, experiment.setup
         sizes = np.unique(design.set_size)
-        sizes = sizes[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SET_SIZES).round().astype(int))]
+        sizes = sizes[
+            np.unique(np.linspace(0, len(sizes) - 1, _MOST_SET_SIZES).round().astype(int))
+        ]
         groups = [np.flatnonzero(design.set_size == size) for size in sizes]
         most = max(8, _MOST_VALUES // len(groups))
         groups = [rows[design.take(rows).kinds(self._levels, most)] for rows in groups]
@@ -179,9 +183,7 @@ class Posteriors:
             )
         )
         self._posterior = cache(
-            lambda row, effort: reference.posterior(
-                *self._case(row), mind.infer, self._rng, effort
-            )
+            lambda row, effort: reference.posterior(*self._case(row), mind.infer, self._rng, effort)
         )
         self._rows, self._terms = np.zeros(0, int), 0.0
         if mind.derived:
@@ -245,12 +247,14 @@ def _row(arrays: Values, row: Any) -> dict[str, Any]:
     return {name: values[row] for name, values in arrays.items()}
 
 
-def decisions(setup: Setup, set_size: int, arguments: Values, seen: Values) -> dict[str, np.ndarray]:
+def decisions(
+    setup: Setup, set_size: int, arguments: Values, seen: Values
+) -> dict[str, np.ndarray]:
     """The package's Step 2 for each of [measurement], in batches that share compiled code."""
     count = len(jax.tree.leaves(seen)[0])
     terms = setup.terms({**_row(arguments, 0), "set_size": set_size})
     batch = int(np.clip(2 ** np.floor(np.log2(2**19 / terms)), 1, _REPEATS))
-    run = partial(_DECIDE[terms > 200], setup, set_size)
+    run = partial(_decide_batch(terms * 2e4), setup, set_size)
     batches = np.minimum(np.arange(-(-count // batch) * batch), count - 1).reshape(-1, batch)
     parts = [run(_row(arguments, rows), _row(seen, rows)) for rows in batches]
     found = jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
@@ -261,6 +265,7 @@ def decisions(setup: Setup, set_size: int, arguments: Values, seen: Values) -> d
     return found
 
 
+@partial(jit_for, static_argnums=(0, 1))
 def _decide_batch(setup: Setup, set_size: int, arguments: Values, seen: Values) -> Any:
     mind = setup.mind
 
@@ -281,9 +286,3 @@ def _decide_batch(setup: Setup, set_size: int, arguments: Values, seen: Values) 
         return found
 
     return jax.vmap(one)(arguments, seen)
-
-
-_DECIDE = {
-    False: jit_once(_decide_batch, static_argnums=(0, 1)),
-    True: jit(_decide_batch, static_argnums=(0, 1)),
-}

@@ -62,11 +62,16 @@ class Coding:
                 columns.refuse(trials, wrong, f"{problem} Give the number of a stimulus column.")
             return chosen.argmax(1)
         if (counts := self.counts(displays.set_size)) is not None:
-            if (wrong := (displays.shown & (displays.slot >= displays.set_size[:, None])).any(1)).any():
+            if (
+                wrong := (displays.shown & (displays.slot >= displays.set_size[:, None])).any(1)
+            ).any():
                 problem = "a blank comes before a stimulus, so the response could mean either."
                 columns.refuse(trials, wrong, f"{problem} Move the stimuli to the first columns.")
             first, meaning = self.values[0], "a value of the inferred site at that set size"
-            return columns.whole_numbers(trials, "response", first, first + counts - 1, meaning) - first
+            return (
+                columns.whole_numbers(trials, "response", first, first + counts - 1, meaning)
+                - first
+            )
         names = self.names or ("",) * len(self.values)
         meaning = " or ".join(
             f"{v} ({n})" if n else str(v) for v, n in zip(self.values, names, strict=True)

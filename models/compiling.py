@@ -24,7 +24,8 @@ _REPEATED = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
-_ONCE = {**_CLASSIC, "xla_backend_optimization_level": 0}
+_ONCE = {**_REPEATED, "xla_backend_optimization_level": 0}
+_WORTH_OPTIMIZING = 1e7
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -35,6 +36,12 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
 def jit_once(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for small computations that run once or twice."""
     return jax.jit(function, compiler_options=_ONCE, **options)
+
+
+def jit_for(function: Callable[..., Any], **options: Any) -> Callable[[float], Any]:
+    """From how many terms will be worked out, to `jit` if they repay it, or else `jit_once`."""
+    quick, optimized = jit_once(function, **options), jit(function, **options)
+    return lambda work: optimized if work > _WORTH_OPTIMIZING else quick
 
 
 @jax.custom_jvp

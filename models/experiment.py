@@ -10,7 +10,7 @@ from .behaviour.route import Route, Setup
 from .behaviour.sobol import Sobol
 from .behaviour.symmetries import Symmetry
 from .coding import Coding
-from .compiling import jit
+from .compiling import jit_for
 from .design import Design, Levels
 
 
@@ -77,6 +77,11 @@ class Experiment:
         return np.where(lapsed, rng.integers(count, size=response.shape), response)
 
 
-@jit
-def respond(behaviour: Behaviour, parameters: Levels) -> Choices | Reproductions:
+def respond(behaviour: Behaviour, parameters: Levels, calls: int = 1) -> Choices | Reproductions:
+    """`calls` says how many of the same shape will be made."""
+    return _respond(calls * behaviour.route.work)(behaviour, parameters)
+
+
+@jit_for
+def _respond(behaviour: Behaviour, parameters: Levels) -> Choices | Reproductions:
     return behaviour(parameters)

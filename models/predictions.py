@@ -89,12 +89,18 @@ def roc(
     def above(behaviour: Behaviour, _: np.ndarray) -> np.ndarray:
         """P(variable > each criterion): [trial, shift]."""
         firsts = np.arange(0.0, count, together)[:, None]
-        each = [respond(behaviour, {**attentive, _FIRST_SHIFT: i}).probability for i in firsts]
-        return np.hstack([1 - np.cumsum(chances, axis=1)[:, :-1] for chances in map(np.asarray, each)])
+        each = [
+            respond(behaviour, {**attentive, _FIRST_SHIFT: i}, count).probability for i in firsts
+        ]
+        return np.hstack(
+            [1 - np.cumsum(chances, axis=1)[:, :-1] for chances in map(np.asarray, each)]
+        )
 
     def change(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Of the rates, and so the same for every trial."""
-        return np.full(len(new), np.abs([(new - old)[rows].mean(0) for rows in (signal, ~signal)]).max())
+        return np.full(
+            len(new), np.abs([(new - old)[rows].mean(0) for rows in (signal, ~signal)]).max()
+        )
 
     found = refinement.refine(experiment, refinement.Quantity(above, change), 0, _ROC_TOLERANCE)
     lapse = levels["lapse"][design.index["lapse"], None]
@@ -113,7 +119,11 @@ class _Swept(Program):
 
     @property
     def shifts(self) -> np.ndarray:
-        return self.unit * 0.3 * np.sinh(4 * np.arange(1 - self.count, self.count, 2) / max(self.count - 1, 1))
+        return (
+            self.unit
+            * 0.3
+            * np.sinh(4 * np.arange(1 - self.count, self.count, 2) / max(self.count - 1, 1))
+        )
 
     def __call__(self, arguments: Any) -> Array:
         criteria = super().__call__(arguments)

@@ -12,7 +12,7 @@ from scipy import special
 
 from . import binding, checking, columns
 from .behaviour.route import FINEST, blockwise
-from .compiling import jit
+from .compiling import jit_for
 from .definition import Definition
 from .inference.densities import OUTSIDE
 from .inference.independence import check_items
@@ -132,7 +132,9 @@ def _rows(
     except ValueError:
         listed = ", ".join(f"{name} {shape}" for name, shape in leading.items() if shape)
         raise ValueError(f"These give different numbers of measurements: {listed}.") from None
-    rows = {n: np.broadcast_to(a, batch + shapes[n]).reshape(-1, *shapes[n]) for n, a in arrays.items()}
+    rows = {
+        n: np.broadcast_to(a, batch + shapes[n]).reshape(-1, *shapes[n]) for n, a in arrays.items()
+    }
     return set_size, batch, {name: rows[name] for name in values}, {n: rows[n] for n in seen}
 
 
@@ -140,7 +142,9 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
     """Refine each row until it stops changing. The first query of a kind is checked too."""
     one = {**jax.tree.map(lambda a: a[0], arguments), "set_size": set_size}
     if quantity == "d" and len(mind.site(one).values or ()) != 2:
-        raise ValueError(f"d compares two values, and '{mind.infer}' has more. Ask for its posterior.")
+        raise ValueError(
+            f"d compares two values, and '{mind.infer}' has more. Ask for its posterior."
+        )
     sizes = tuple((a.shape[1:], np.frexp(np.median(a))[1]) for a in arguments.values())
     key, posteriors = (mind, set_size, sizes), None
     if key not in _PASSED:
@@ -149,11 +153,18 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
 
     fixed = mind.fixed(seen)
     costs = [mind.refined(level=level).marginal.cost(one, fixed) for level in range(FINEST + 1)]
-    exact = mind.marginal.is_exact(one, fixed) and (mind.readout == "mean" or quantity != "estimate")
+    exact = mind.marginal.is_exact(one, fixed) and (
+        mind.readout == "mean" or quantity != "estimate"
+    )
     start = 2 if exact or costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
     start = min(max(start, _PASSED.get(key, 0)), FINEST - 1)
-    found = _answer(mind.refined(level=start), quantity, set_size, arguments, seen)
-    found = jax.tree.map(np.array, found)
+
+    def answer(level: int, rows: Any) -> dict[str, np.ndarray]:
+        some = jax.tree.map(lambda a: a[rows], (arguments, seen))
+        run = _answer(costs[level] * jax.tree.leaves(some[1])[0].size)
+        return jax.tree.map(np.array, run(mind.refined(level=level), quantity, set_size, *some))
+
+    found = answer(start, slice(None))
     if np.any(found.get("log_evidence", 0) < OUTSIDE):
         raise ValueError(checking.IMPOSSIBLE)
 
@@ -163,15 +174,16 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
         if exact or level == FINEST or costs[level + 1] > _MOST_TERMS:
             break
         level, rows = level + 1, rows if len(rows) else np.arange(len(found[quantity]))
-        some = jax.tree.map(lambda a, rows=rows: a[rows], (arguments, seen))
-        finer = jax.device_get(_answer(mind.refined(level=level), quantity, set_size, *some))
+        finer = answer(level, rows)
         change = _change(mind, quantity, found[quantity][rows], finer)
         for name, values in finer.items():
             found[name][rows] = values
         rows = rows[~(change < _SETTLED)]
     if np.isnan(found[quantity]).any():
         raise ValueError("The posterior is not a number. Check the program's arguments.")
-    if not right and not (np.all(change < _UNSETTLED) and (not posteriors or posteriors.match(_named(found)))):
+    if not right and not (
+        np.all(change < _UNSETTLED) and (not posteriors or posteriors.match(_named(found)))
+    ):
         raise ValueError(checking.UNRESOLVED)
     _PASSED.setdefault(key, start)
     return found[quantity]
@@ -194,13 +206,19 @@ def _change(mind: Mind, quantity: str, old: np.ndarray, finer: Values) -> np.nda
     return (np.abs(gap) * weight).reshape(len(old), -1).max(1)
 
 
-@partial(jit, static_argnums=(0, 1, 2))
-def _answer(mind: Mind, quantity: str, set_size: int, arguments: Any, seen: Any) -> dict[str, Array]:
+@partial(jit_for, static_argnums=(0, 1, 2))
+def _answer(
+    mind: Mind, quantity: str, set_size: int, arguments: Any, seen: Any
+) -> dict[str, Array]:
     shapes = {**jax.tree.map(lambda a: np.zeros(a.shape[1:]), arguments), "set_size": set_size}
     wanted = [quantity, *["estimate_sd"] * (quantity == "estimate")]
     wanted += ["log_evidence"] * mind.may_be_impossible(shapes, seen)
 
     def one(row: Any) -> dict[str, Array]:
-        return {name: getattr(mind, name)({**row[0], "set_size": set_size}, row[1]) for name in wanted}
+        return {
+            name: getattr(mind, name)({**row[0], "set_size": set_size}, row[1]) for name in wanted
+        }
 
-    return blockwise(one, (arguments, seen), set_size * mind.marginal.cost(shapes, mind.fixed(seen)))
+    return blockwise(
+        one, (arguments, seen), set_size * mind.marginal.cost(shapes, mind.fixed(seen))
+    )

@@ -13,7 +13,7 @@ from jax import Array
 from .behaviour.responses import Behaviour
 from .behaviour.route import FINEST, example
 from .checking import Check
-from .compiling import jit
+from .compiling import jit_for
 from .design import Levels
 from .experiment import Experiment, respond
 from .noises import wrap
@@ -99,7 +99,9 @@ def estimates(
         if check:
             at[check.rows] = check.quantiles
         quantity = Quantity(
-            lambda b, rows: np.asarray(_summarize(b, parameters, at[rows], values[rows])),
+            lambda b, rows: np.asarray(
+                _summarize(b.route.work + 100 * values.size)(b, parameters, at[rows], values[rows])
+            ),
             densities if values.size else moments,
             (lambda old, new: densities(old, new, 1e-40)) if values.size else None,
         )
@@ -137,7 +139,10 @@ def refine(
     terms = experiment.setup.at(1).terms(example(experiment.design))
     for level in range(start + 1, FINEST + 1):
         behaviour = experiment.take(rows).behaviour(level)
-        finer, enough = quantity.evaluate(behaviour, rows), max(tolerance, behaviour.route.tolerance)
+        finer, enough = (
+            quantity.evaluate(behaviour, rows),
+            max(tolerance, behaviour.route.tolerance),
+        )
         with np.errstate(all="ignore"):
             change = quantity.change(result[rows], finer)
             going = ~(change < enough)
@@ -160,7 +165,9 @@ def refine(
                 "Its tails may be too heavy for a mean and an SD, or it may pile up at one value,"
                 " where it has a density only with some motor_noise."
             )
-        raise ValueError(f"The response's distribution on {len(rows)} trial(s) does not settle. {causes}")
+        raise ValueError(
+            f"The response's distribution on {len(rows)} trial(s) does not settle. {causes}"
+        )
     return Settled(result, experiment, level)
 
 
@@ -199,7 +206,7 @@ def _key(experiment: Experiment, parameters: Levels) -> Any:
     return experiment.setup, experiment.route, experiment.symmetry, digest.digest()
 
 
-@jit
+@jit_for
 def _summarize(behaviour: Behaviour, parameters: Levels, at: Array, values: Array) -> Array:
     """The mean, the SD, the CDF `at` some values, and the log density at others: [trial, ...]."""
     responses: Any = behaviour(parameters)

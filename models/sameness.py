@@ -50,7 +50,9 @@ class Sameness(Observer):
 
     response_names = ("different", "same")
 
-    def __init__(self, spread: float = 10.0, centre_sd: float | None = None, **options: Any) -> None:
+    def __init__(
+        self, spread: float = 10.0, centre_sd: float | None = None, **options: Any
+    ) -> None:
         spread = number("spread", spread, positive=True)
         settings = {"spread": spread, "centre_sd": 3 * spread}
         if centre_sd is None:

@@ -170,7 +170,11 @@ class RelativeRule:
     def __signature__(self) -> inspect.Signature:
         own = inspect.signature(self.rule).parameters
         wanted = {"target": inspect.Parameter("target", inspect.Parameter.KEYWORD_ONLY)}
-        wanted |= {n: p.replace(kind=p.KEYWORD_ONLY) for n, p in own.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
+        wanted |= {
+            n: p.replace(kind=p.KEYWORD_ONLY)
+            for n, p in own.items()
+            if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)
+        }
         return inspect.Signature(list(wanted.values()))
 
     def __call__(self, **values: Any) -> Any:

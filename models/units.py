@@ -41,7 +41,9 @@ def _in_radians(values: np.ndarray) -> bool:
     return bool(full or np.abs(degrees - degrees.round()).max() < 0.04 and fill > 0.05)
 
 
-def check_beliefs(model: "Observer", stimuli: np.ndarray, means: Any, sds: Any, remedy: str) -> None:
+def check_beliefs(
+    model: "Observer", stimuli: np.ndarray, means: Any, sds: Any, remedy: str
+) -> None:
     """Refuse stimuli that a belief fixed at this mixture of Gaussians all but rules out."""
     if not model.definition.setup.mind.derived or callable(model.arguments.get("beliefs")):
         return

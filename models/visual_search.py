@@ -164,4 +164,6 @@ class VisualSearch(Observer):
         self.search.check(trials, self.coding.report == "item")
 
     def views(self, displays: Displays, conditions: list[str]) -> list[View]:
-        return search_displays.views(self.search, displays, conditions, self.coding.report == "item")
+        return search_displays.views(
+            self.search, displays, conditions, self.coding.report == "item"
+        )

@@ -44,5 +44,6 @@ class Simulation:
         check = Check(problem.experiment, levels, 1)
         if check.problem not in (None, UNRESOLVED):
             raise ValueError(check.problem)
+        self.step_2_agrees = check.problem is None
         at = None if problem.discrete else problem.response[check.rows, None]
         return check.agreement(computed[check.rows], _MOST_ERROR, at)

@@ -8,11 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import Design, Levels
 from ..program import Arguments, Site
 from ..world import Values, size, split
 from . import roots
-from .route import Group, Mixture, Route, Setup, example, is_costly, join, pytree, static
+from .route import Group, Mixture, Setup, TrialByTrial, example, pytree, static
 
 _VALUES = {1: (48, 96, 256, 1024, 4096), 2: (24, 40, 64, 128, 384)}
 """How many values each of one or two measurements takes. Wider ranges skip evenly."""
@@ -21,7 +20,7 @@ _MOST_COMBINATIONS = 1024
 
 
 @pytree
-class Counts(Route):
+class Counts(TrialByTrial):
     name = "enumeration of the measurements"
 
     setup: Setup = static()
@@ -33,22 +32,10 @@ class Counts(Route):
             size(sources) in _VALUES or math.prod(_widths(sources, 0)) <= _MOST_COMBINATIONS
         )
 
-    @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        return cls(setup, Group.split(design))
-
     @property
-    def costly(self) -> bool:
-        return is_costly(self.setup, self.groups, self._points)
-
-    @property
-    def _points(self) -> int:
+    def count(self) -> int:
         sources = self.setup.world.sources(example(self.groups[-1]))
         return math.prod(_widths(sources, self.setup.level))
-
-    def __call__(self, levels: Levels) -> Any:
-        cost = self._points * self.setup.terms(example(self.groups[-1]))
-        return join([group.map(self._trial, levels, cost) for group in self.groups])
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array | Mixture:
         setup, world = self.setup, self.setup.world

@@ -50,6 +50,12 @@ class Crossings(Route):
     def rows(self, trials: np.ndarray) -> np.ndarray:
         return np.asarray(self.items[0])[trials] if len(self.items) == 1 else trials
 
+    @property
+    def work(self) -> float:
+        level, terms = self.setup.level, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE)
+        slots = next(iter(self.stimuli.values())).size
+        return len(self.index["lapse"]) * 3 * _NODES[level] * terms + 30 * _ROOTS[level] * slots
+
     def __call__(self, levels: Levels) -> Array:
         setup, period = self.setup, self.setup.period
         cells, count = look_up(levels, self.index), len(self.index["lapse"])

@@ -20,7 +20,7 @@ from ..program import Arguments
 from ..quantiles import FARTHEST
 from ..world import Values, split
 from .interpolation import Bucket, cubic_weights, probes_for
-from .route import Group, Mixture, Route, Setup, blockwise, example, is_costly, join, pytree, static
+from .route import Group, Mixture, Route, Setup, TrialByTrial, blockwise, example, pytree, static
 
 _TABLE = (32, 96, 320)
 _PROBES = (16, 32, 128)
@@ -32,7 +32,7 @@ _BLUR, _BLUR_AT_A_JUMP = 0.7, 0.52
 
 
 @pytree
-class Estimates(Route):
+class Estimates(TrialByTrial):
     """For any noise: Step 2 at every node of every trial."""
 
     name = "quadrature over the measurement"
@@ -40,22 +40,14 @@ class Estimates(Route):
     setup: Setup = static()
     groups: list[Group]
 
-    @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        return cls(setup, Group.split(design))
-
     @property
-    def costly(self) -> bool:
-        return is_costly(self.setup, self.groups, len(self._nodes()))
+    def count(self) -> int:
+        return 2 * len(self._nodes())
 
     def _nodes(self) -> np.ndarray:
         (site,) = self.setup.world.sources(example(self.groups[0]))
         far = site.circular or site.family is dist.Normal
         return _nodes((_REACH if far else _SHORTER_REACH)[self.setup.level], self.setup.level)
-
-    def __call__(self, levels: Levels) -> Mixture:
-        cost = 2 * len(self._nodes()) * self.setup.terms(example(self.groups[-1]))
-        return join([group.map(self._trial, levels, cost) for group in self.groups])
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Mixture:
         setup, z = self.setup, self._nodes()
@@ -98,6 +90,11 @@ class TabulatedEstimates(Route):
         rows = rows + cell[:, None] * probes.shape[1]
         return cls(setup, index, probes, Bucket.of(rows[:, None], weights[:, None], design.shown))  # type: ignore[arg-type]
 
+    @property
+    def work(self) -> float:
+        level, terms = self.setup.level, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE)
+        return len(self.probes) * _TABLE[level] * terms + 5000 * self.trials.weights.shape[-1]
+
     def __call__(self, levels: Levels) -> Mixture:
         level = self.setup.level
         z, cells = _nodes(_REACH[level], level), (look_up(levels, self.index), self.probes)
@@ -112,7 +109,9 @@ class TabulatedEstimates(Route):
         centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s}))(probes)
         # The table is even in asinh(x / unit), to suit noise that grows over decades.
         unit = jnp.abs(centre) + width
-        unit = jax.lax.stop_gradient(jnp.maximum(unit.mean() * width.min() / width.max(), unit.min()))
+        unit = jax.lax.stop_gradient(
+            jnp.maximum(unit.mean() * width.min() / width.max(), unit.min())
+        )
         span = jax.lax.stop_gradient(jnp.arcsinh((centre + width * z[[0, -1]]) / unit))
         low, step = span.min(), jnp.ptp(span) / (count - 1)
         table = jax.vmap(

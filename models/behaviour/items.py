@@ -44,7 +44,9 @@ class Items(Route):
         stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
         count, table, focused = _PROBES[setup.level], None, setup.pooling is not None
         if setup.world.known:
-            shared, rows, weights = probes_for(stimulus, 0 * cell, min(count, MOST_PROBES[setup.level]), focused)
+            shared, rows, weights = probes_for(
+                stimulus, 0 * cell, min(count, MOST_PROBES[setup.level]), focused
+            )
             arguments = {name: reference[name][where[0]] for name, where in index.items()}
             table = GammaTable.build(setup, arguments, shared[0])
             probes = np.repeat(shared, len(set_size), axis=0)

@@ -45,6 +45,10 @@ class Linear(Route):
     def rows(self, trials: np.ndarray) -> np.ndarray:
         return self.place[trials]
 
+    @property
+    def work(self) -> float:
+        return 10 * len(self.place)
+
     def __call__(self, levels: Levels) -> Any:
         parts = []
         for trials, cells in self.groups:

@@ -1,4 +1,5 @@
-"""Two measurements: exact crossings along parallel lines, and quadrature across the lines."""
+"""One or two measurements with any continuous noise: exact crossings along parallel lines in the
+plane of their standard normal scores, and quadrature across the lines."""
 
 from typing import Any
 
@@ -8,12 +9,11 @@ import numpy as np
 from jax import Array
 from numpy.polynomial.hermite_e import hermegauss
 
-from ..design import Design, Levels
 from ..noises import REACH, normal_cdf
 from ..program import Arguments
-from ..world import Values, split
+from ..world import Values, size, split
 from . import roots
-from .route import Group, Route, Setup, between, example, is_costly, join, pytree, static
+from .route import Group, Setup, TrialByTrial, between, example, pytree, static
 
 _LINES = (7, 16, 40, 100, 250)
 _NODES = (16, 24, 40, 64, 128)
@@ -23,33 +23,21 @@ _COMPASS = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 
 
 @pytree
-class Plane(Route):
+class Plane(TrialByTrial):
     name = "crossings along lines"
 
     setup: Setup = static()
     groups: list[Group]
 
-    @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        return cls(setup, Group.split(design))
-
     @property
-    def costly(self) -> bool:
-        return is_costly(self.setup, self.groups, self._points)
-
-    def __call__(self, levels: Levels) -> Array:
-        cost = self._points * self.setup.terms(example(self.groups[-1]))
-        return join([group.map(self._trial, levels, cost) for group in self.groups])
-
-    @property
-    def _points(self) -> int:
-        level = self.setup.level
-        return _LINES[level] * (_NODES[level] + 32 * _ROOTS[level])
+    def count(self) -> int:
+        level, sources = self.setup.level, self.setup.world.sources(example(self.groups[-1]))
+        return _LINES[level] ** (size(sources) - 1) * (_NODES[level] + 32 * _ROOTS[level])
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array:
         world, mind, level = self.setup.world, self.setup.mind, self.setup.level
         sources, thresholds = world.sources(arguments), mind.thresholds(arguments)
-        count = sum(int(np.prod(site.shape)) for site in sources)
+        count = size(sources)
 
         @jax.jit
         def variable(z: Array) -> Array:

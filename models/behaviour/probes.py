@@ -48,7 +48,9 @@ def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Si
         if name not in spread:
             return levels[name][index]
         plausible = rng.choice(spread[name], index.shape)
-        return np.where(in_use, levels[name][index].T, plausible.T).T if name in levels else plausible
+        return (
+            np.where(in_use, levels[name][index].T, plausible.T).T if name in levels else plausible
+        )
 
     # Wild measurements too: a kink may lie far from these stimuli.
     wildness = rng.choice([1, 1, 3, 10], (len(rows), 1))

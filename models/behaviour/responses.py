@@ -71,7 +71,10 @@ class Reproductions:
         below = noises.cdf(response[..., None] - mean, width, self.period)
         if self.period is not None:
             below -= noises.cdf((low + high - self.period) / 2 - mean, width, self.period)
-        attended, guess = jnp.sum(weight * below, -1), jnp.clip((response - low) / (high - low), 0, 1)
+        attended, guess = (
+            jnp.sum(weight * below, -1),
+            jnp.clip((response - low) / (high - low), 0, 1),
+        )
         return attended + self.lapse[:, None] * (guess - attended)
 
     def moments(self) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
@@ -139,6 +140,11 @@ class Route:
         return False
 
     @property
+    def work(self) -> float:
+        """Roughly how many terms one evaluation takes."""
+        return math.inf
+
+    @property
     def tolerance(self) -> float:
         """The change in a probability from one level to the next that counts as converged."""
         return 2e-4
@@ -168,10 +174,38 @@ class Group:
         return blockwise(one, (look_up(levels, self.index), self.stimuli, self.extra), cost)
 
 
-def is_costly(setup: Setup, groups: list[Group], points: int) -> bool:
-    """For a route that runs Step 2 at this many `points` on every trial."""
-    terms = sum(len(group.index["lapse"]) * setup.terms(example(group)) for group in groups)
-    return points * terms > _MOST_TERMS_PER_GRADIENT
+class TrialByTrial(Route):
+    """A route that runs Step 2 at some points on every trial."""
+
+    setup: Setup
+    groups: list[Group]
+
+    @classmethod
+    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+        return cls(setup, Group.split(design))  # type: ignore[call-arg]
+
+    @property
+    def count(self) -> int:
+        """How many points."""
+        raise NotImplementedError
+
+    @property
+    def work(self) -> float:
+        each = (len(g.index["lapse"]) * self.setup.terms(example(g)) for g in self.groups)
+        return self.count * sum(each)
+
+    @property
+    def costly(self) -> bool:
+        return self.work > _MOST_TERMS_PER_GRADIENT
+
+    def __call__(self, levels: Levels) -> Any:
+        costs = [self.count * self.setup.terms(example(group)) for group in self.groups]
+        return join(
+            [g.map(self._trial, levels, c) for g, c in zip(self.groups, costs, strict=True)]
+        )
+
+    def _trial(self, arguments: Arguments, stimuli: Values, extra: Any) -> Any:
+        raise NotImplementedError
 
 
 def example(design: Design | Group) -> Arguments:

@@ -1,7 +1,6 @@
 """Any model: average a smoothed decision over fixed quasi-random measurements."""
 
 from dataclasses import replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +13,7 @@ from ..noises import wrap
 from ..program import Arguments
 from ..world import Values, size, split
 from . import roots
-from .route import Group, Mixture, Route, Setup, example, is_costly, join, pytree, static
+from .route import Group, Mixture, Route, Setup, TrialByTrial, example, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
 _BLUR = (0.14, 0.1, 0.05, 0.02, 0.005)
@@ -26,7 +25,7 @@ _MOST_UNROLLED = 24
 
 
 @pytree
-class Sobol(Route):
+class Sobol(TrialByTrial):
     name = "quasi-Monte Carlo"
     floor = 1e-4
 
@@ -43,26 +42,21 @@ class Sobol(Route):
         dimension = size(setup.world.sources(example(design)))
         points = qmc.Sobol(dimension, bits=_BITS, rng=rng).random(_POINTS[setup.level])
         groups = Group.split(design, lambda g: rng.integers(2**_BITS, size=(len(g), dimension)))
-        if setup.summed and is_costly(setup, groups, len(points)):
+        route = cls(setup, groups, (points * 2**_BITS).astype(int))
+        if setup.summed and route.costly:
             unrolled = (
                 setup.cost(dict.fromkeys(design.index, 0.0) | {"set_size": 1}) <= _MOST_UNROLLED
             )
             setup = replace(setup, mind=setup.mind.refined(unrolled=unrolled))
-        return cls(setup, groups, (points * 2**_BITS).astype(int))
+        return replace(route, setup=setup)
 
     @property
     def tolerance(self) -> float:
         return 5e-3
 
     @property
-    def costly(self) -> bool:
-        return is_costly(self.setup, self.groups, len(self.points))
-
-    def __call__(self, levels: Levels) -> Any:
-        def cost(group: Group) -> int:
-            return len(self.points) * self.setup.terms(example(group))
-
-        return join([group.map(self._trial, levels, cost(group)) for group in self.groups])
+    def count(self) -> int:
+        return len(self.points)
 
     def _trial(self, arguments: Arguments, stimuli: Values, shift: Array) -> Array | Mixture:
         world, mind = self.setup.world, self.setup.mind

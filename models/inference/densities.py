@@ -102,7 +102,9 @@ def _transformed(distribution: Any, value: Array, softness: float) -> Array:
 
 def _soft_uniform(uniform: Any, value: Array, softness: float) -> Array:
     length = uniform.high - uniform.low
-    above, below = ((end / (softness * length)) for end in (value - uniform.low, uniform.high - value))
+    above, below = (
+        (end / (softness * length)) for end in (value - uniform.low, uniform.high - value)
+    )
     found = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below) - jnp.log(length)
     beyond = -jnp.minimum(above, below)
     return jnp.where(beyond < _SOFT_REACH, found, _outside(beyond))

@@ -66,5 +66,7 @@ def _spread_over(nodes: np.ndarray, priority: np.ndarray, count: int) -> np.ndar
     share = np.cumsum(priority.reshape(len(priority), -1).T, axis=1)
     share = np.pad(share / share[:, -1:], ((0, 0), (1, 0)))
     offset = 2.0 * np.arange(len(flat))[:, None]
-    new = np.interp((np.arange(count) + 0.5) / count + offset, (share + offset).ravel(), flat.ravel())
+    new = np.interp(
+        (np.arange(count) + 0.5) / count + offset, (share + offset).ravel(), flat.ravel()
+    )
     return new.T.reshape(count, *nodes.shape[1:])

@@ -51,7 +51,9 @@ def _steps(kinds: Mapping[str, Kind], fixed: Values, infer: str) -> list[_Step] 
     latents = [infer, *(n for n, k in kinds.items() if n not in (*fixed, infer) and not k.point)]
     latents.sort(key=lambda name: bool(kinds[name].shape))
     continuous = [name for name in latents if kinds[name].values is None]
-    if len(continuous) <= _MOST_GRIDS and not any(kinds[n].atoms or kinds[n].point for n in latents):
+    if len(continuous) <= _MOST_GRIDS and not any(
+        kinds[n].atoms or kinds[n].point for n in latents
+    ):
         return [
             _Step((n,), "grid" if n in continuous else "enumerate", bool(kinds[n].shape))
             for n in latents

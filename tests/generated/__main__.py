@@ -29,7 +29,9 @@ def outcome(seed):
         last = traceback.extract_tb(error.__traceback__)[-1]
         own = Path(observerzoo.models.__file__).parent in Path(last.filename).parents
         refused = isinstance(error, ValueError) and own and last.line.startswith("raise")
-        verdict, detail = ("refused", str(error)) if refused else ("crashed", traceback.format_exc(-6))
+        verdict, detail = (
+            ("refused", str(error)) if refused else ("crashed", traceback.format_exc(-6))
+        )
     case = generate(seed)
     kind = f"{case.task}, {case.noise}, {case.question}"
     print(f"{seed} {verdict} ({kind}, {time.perf_counter() - start:.0f} s) {detail}", flush=True)

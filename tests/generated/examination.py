@@ -37,7 +37,9 @@ class Examination:
         self.rows = [self.trial(row) for row in range(ROWS)]
 
     def wrapped(self, gap):
-        return gap if self.period is None else (gap + self.period / 2) % self.period - self.period / 2
+        return (
+            gap if self.period is None else (gap + self.period / 2) % self.period - self.period / 2
+        )
 
     def runner(self, row):
         values = {"sigma": self.case.parameters["sigma"], **row["columns"]}
@@ -62,9 +64,11 @@ class Examination:
 
     def table(self):
         def cells(row):
-            stimulus = {"stimulus": float(row["stimulus"])} if np.ndim(row["stimulus"]) == 0 else {
-                f"stimulus_{i + 1}": value for i, value in enumerate(row["stimulus"])
-            }
+            stimulus = (
+                {"stimulus": float(row["stimulus"])}
+                if np.ndim(row["stimulus"]) == 0
+                else {f"stimulus_{i + 1}": value for i, value in enumerate(row["stimulus"])}
+            )
             return {**stimulus, **row["columns"], "category": row["category"]}
 
         return pd.DataFrame(map(cells, self.rows))
@@ -86,7 +90,12 @@ class Examination:
                 raise Wrong(f"The reference finds {seen} impossible, but the answer is {answer}.")
             slack = 4 * exact.sampling_error
             if not self.estimating:
-                expect(f"posterior at {seen}", answer, exact.chance, POSTERIOR_ERROR * (1 + 4 / effort) + slack)
+                expect(
+                    f"posterior at {seen}",
+                    answer,
+                    exact.chance,
+                    POSTERIOR_ERROR * (1 + 4 / effort) + slack,
+                )
                 continue
             mean, sd = exact.mean_and_sd(self.period)
             if self.setup.mind.readout == "map":
@@ -94,7 +103,12 @@ class Examination:
                 highest = exact.log_density[near].max(initial=-np.inf)
                 expect(f"height of the mode at {seen}", highest, exact.log_density.max(), 0.01)
             else:
-                expect(f"estimate at {seen}", self.wrapped(answer - mean), 0, (ESTIMATE_ERROR + slack) * sd)
+                expect(
+                    f"estimate at {seen}",
+                    self.wrapped(answer - mean),
+                    0,
+                    (ESTIMATE_ERROR + slack) * sd,
+                )
 
     def variables(self, row):
         """The decision variable for NumPyro's draws of the measurement: [draw, ...]."""
@@ -129,8 +143,13 @@ class Examination:
 
         if self.case.question == "roc":
             curve = self.model.roc(table, points=5, **parameters)
-            yes = np.array([[self.chances(v, s)[:, 1].mean() for s in curve["shift"]] for v in variables])
-            for name, rows in (("hit_rate", table.category == 1), ("false_alarm_rate", table.category == 0)):
+            yes = np.array(
+                [[self.chances(v, s)[:, 1].mean() for s in curve["shift"]] for v in variables]
+            )
+            for name, rows in (
+                ("hit_rate", table.category == 1),
+                ("false_alarm_rate", table.category == 0),
+            ):
                 expect(name, curve[name], yes[rows].mean(0), allowed(yes[rows].mean(0)))
             return
         each = [self.chances(variable, criteria).mean(0) for variable in variables]
@@ -139,7 +158,9 @@ class Examination:
         if self.case.question == "simulate":
             made = self.model.simulate(table.loc[table.index.repeat(1024)], **parameters)
             number = self.model.coding.read(self.model.displays(made)).reshape(ROWS, -1, 1)
-            expect("simulation", (number == np.arange(width)).mean(1), expected, allowed(expected, 680))
+            expect(
+                "simulation", (number == np.arange(width)).mean(1), expected, allowed(expected, 680)
+            )
             return
         got = self.model.response_probability(table, **parameters)
         expect("probabilities", got, expected, allowed(expected))
@@ -171,23 +192,46 @@ class Examination:
             inside = True if self.period else (values >= low) & (values <= high)
             expected = (1 - lapse) * each.mean(-1) + lapse * inside / (high - low)
             allowed = 5 * each.std(-1) / np.sqrt(draws) + 0.02 * expected + 3 * noise.pdf(0) / draws
-            expect("density", self.model.response_density(table, values, **parameters), expected, allowed)
+            expect(
+                "density",
+                self.model.response_density(table, values, **parameters),
+                expected,
+                allowed,
+            )
         elif self.case.question == "simulate":
             made = self.model.simulate(table.loc[table.index.repeat(1024)], **parameters)
-            for own, theirs in zip(made.response.to_numpy().reshape(ROWS, -1), responses, strict=True):
+            for own, theirs in zip(
+                made.response.to_numpy().reshape(ROWS, -1), responses, strict=True
+            ):
                 # A little jitter, so that rounding does not tell two equal point masses apart.
-                a, b = (self.wrapped(r - theirs[0]) + self.rng.normal(0, self.case.unit / 50, len(r)) for r in (own, theirs))
+                a, b = (
+                    self.wrapped(r - theirs[0]) + self.rng.normal(0, self.case.unit / 50, len(r))
+                    for r in (own, theirs)
+                )
                 expect("simulation's p value", stats.ks_2samp(a, b).pvalue, 1, 1 - 1e-6)
         elif self.period:
             got = self.model.predict(table, **parameters)
             vector = np.exp(1j * got.response_mean / unit - (got.response_sd / unit) ** 2 / 2)
             each = np.exp(1j * responses / unit)
-            expect("mean vector", np.abs(vector - each.mean(1)), np.zeros(ROWS), each.std(1) * (5 / np.sqrt(draws) + 0.02) + 1e-6)
+            expect(
+                "mean vector",
+                np.abs(vector - each.mean(1)),
+                np.zeros(ROWS),
+                each.std(1) * (5 / np.sqrt(draws) + 0.02) + 1e-6,
+            )
         else:
             got, sd = self.model.predict(table, **parameters), responses.std(1)
             least = 0.01 * self.case.unit
-            expect("mean", got.response_mean, responses.mean(1), sd * (5 / np.sqrt(draws) + 0.01) + least)
-            kurtosis = np.nan_to_num(stats.kurtosis((responses - responses[:, :1]) / self.case.unit, 1, fisher=False), nan=3)
+            expect(
+                "mean",
+                got.response_mean,
+                responses.mean(1),
+                sd * (5 / np.sqrt(draws) + 0.01) + least,
+            )
+            kurtosis = np.nan_to_num(
+                stats.kurtosis((responses - responses[:, :1]) / self.case.unit, 1, fisher=False),
+                nan=3,
+            )
             expect("SD", got.response_sd, sd, sd * (3 * np.sqrt(kurtosis / draws) + 0.02) + least)
 
 

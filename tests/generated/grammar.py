@@ -218,7 +218,9 @@ def sameness(case, rng):
         f'    s = deterministic("stimulus", jnp.where(c, m, sample("own", {own})))',
         f"    {measure(case)}",
     ]
-    respond_to_two(case, rng, f"{'4' if case.noise == 'poisson' else '2 * UNIT'} - jnp.ptp(measurement)")
+    respond_to_two(
+        case, rng, f"{'4' if case.noise == 'poisson' else '2 * UNIT'} - jnp.ptp(measurement)"
+    )
 
 
 def search(case, rng):
@@ -242,7 +244,9 @@ def search(case, rng):
     here = "c * (jnp.arange(set_size) == k)"
     case.body.append(f'    s = deterministic("stimulus", jnp.where({here}, {target}, {other}))')
     if case.noise in ("gaussian", "von mises") and rng.random() < 0.25:
-        case.body.append("    sigma = sigma * (1 + jnp.sin((s - ORIGIN) * jnp.pi / (15 * UNIT)) ** 2)")
+        case.body.append(
+            "    sigma = sigma * (1 + jnp.sin((s - ORIGIN) * jnp.pi / (15 * UNIT)) ** 2)"
+        )
     case.body.append(f"    {measure(case)}")
     if where == "present":
         level = "12" if case.noise == "poisson" else "ORIGIN - 1.5 * UNIT"
