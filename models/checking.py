@@ -204,20 +204,14 @@ class Posteriors:
 
     def _matches(self, row: int, found: Values) -> bool:
         """Spend more on the reference only while it disagrees, and allow for its own error."""
-        earlier = None
-        for effort in (1, 3, 9):
+        gaps, efforts = [], (1, 3, 9) if 81 * self._terms < _MOST_REFERENCE_TERMS else (1, 2)
+        for effort in efforts:
             if (posterior := self._posterior(row, effort)) is None:
                 return True  # its search found no possible value, which shows nothing
-            gaps = self._gaps(posterior, found)
-            if np.all(np.abs(gaps) <= 1 + 400 * posterior.sampling_error):
+            gaps.append(self._gaps(posterior, found))
+            if np.all(np.abs(gaps[-1]) <= 1 + 400 * posterior.sampling_error):
                 return True
-            if earlier is not None and np.any(~(np.abs(gaps) <= 1 + 3 * np.abs(gaps - earlier))):
-                if not posterior.sampling_error or effort > 3:
-                    return False
-            if self._terms * effort**2 > _MOST_REFERENCE_TERMS / 3 and earlier is not None:
-                break
-            earlier = gaps
-        return True
+        return bool(np.abs(gaps[-1]).max() <= 1 + 3 * np.abs(gaps[-1] - gaps[-2]).max())
 
     def _gaps(self, posterior: reference.Posterior, found: Values) -> np.ndarray:
         """Differences from the reference, in units of what is allowed."""

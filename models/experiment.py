@@ -52,7 +52,11 @@ class Experiment:
         exchangeable = self.setup.pooling in ("sum", "max")
         design, kind = (design.sorted() if exchangeable else design).distinct()
         design, place = design.padded(self.route.grain)
-        route = self.route.plan(self.setup.at(level), design, {**columns, **self.reference})
+        setup = self.setup.at(level)
+        if self.route is Sobol:
+            # Its own error is far above that of any Step 2 that matches the reference.
+            setup = replace(setup, mind=self.setup.at(min(level, max(self.setup.level, 1))).mind)
+        route = self.route.plan(setup, design, {**columns, **self.reference})
         counts = self.coding.counts(self.design.set_size)
         trials = route.rows(place[kind]), self.design.index["lapse"], counts
         responses = self.span, self.step, self.setup.mind.period

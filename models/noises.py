@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from numpy.polynomial import Chebyshev, Polynomial, chebyshev
 from scipy import special
 
-from .series import half_turn, horner
+from .series import half_turn, polynomial
 
 REACH = 6.5
 """Standard deviations beyond which noise is neglected: the tail left out is 4e-11."""
@@ -55,13 +55,14 @@ class Circular(dist.Distribution):
 
 def wrap(angle: Any, period: float) -> Any:
     """The equivalent angle in [−period/2, period/2)."""
-    return (angle + period / 2) % period - period / 2
+    floor = jnp.floor if isinstance(angle, Array) else np.floor
+    return angle - period * floor(angle / period + 0.5)
 
 
 @jax.jit
 def concentration(information: Array) -> Array:
     """The κ whose Fisher information κ I₁(κ)/I₀(κ) is `information` (rad⁻²), to 1 part in 10⁶."""
-    ratio = horner(_concentration_polynomial(), (information - 2) / (information + 2))
+    ratio = polynomial(_concentration_polynomial(), (information - 2) / (information + 2))
     return jnp.sqrt(information * (information + 2)) * ratio
 
 
@@ -129,7 +130,7 @@ def _von_mises_cdf(offset: Array, width: Array, period: float) -> Array:
     density = jnp.exp(-0.5 * (jnp.sin(half_angle) * period / (np.pi * width)) ** 2)
     coefficients = jnp.tensordot(integrate, density, 1)
     y = jnp.clip(offset / reach, -1, 1)
-    return 0.5 + y * horner(coefficients / (2 * coefficients.sum(0)), 2 * y * y - 1)
+    return 0.5 + y * polynomial(coefficients / (2 * coefficients.sum(0)), 2 * y * y - 1)
 
 
 @_von_mises_cdf.defjvp

@@ -59,7 +59,8 @@ def probabilities(
     """[trial, response]"""
 
     def evaluate(behaviour: Behaviour, _: np.ndarray) -> np.ndarray:
-        found = np.asarray(respond(behaviour, parameters).probability)
+        _, first, kind = np.unique(behaviour.kind, return_index=True, return_inverse=True)
+        found = np.asarray(respond(behaviour.take(first), parameters).probability)[kind]
         return np.pad(found, ((0, 0), (0, experiment.response_count - found.shape[1])))
 
     quantity = Quantity(evaluate, lambda old, new: np.abs(new - old).max(1))

@@ -12,12 +12,13 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 
-def horner(coefficients: Any, x: Array) -> Array:
-    """The polynomial with these coefficients, lowest power first."""
-    total = coefficients[-1]
-    for power in reversed(range(len(coefficients) - 1)):
-        total = total * x + coefficients[power]
-    return total
+def polynomial(coefficients: Any, x: Array) -> Array:
+    """Σ coefficients[k] xᵏ, by Estrin's scheme. Horner's is a chain too long for XLA to simplify."""
+    terms = list(coefficients)
+    while len(terms) > 1:
+        pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
 
 
 @jax.custom_jvp
@@ -25,8 +26,8 @@ def horner(coefficients: Any, x: Array) -> Array:
 def half_turn(turns: Array) -> tuple[Array, Array]:
     """cos and sin of π × turns, up to a common sign."""
     angle = np.pi * (turns - jnp.round(turns))
-    cosine = horner([(-1) ** n / math.factorial(2 * n) for n in range(11)], angle**2)
-    sine = horner([(-1) ** n / math.factorial(2 * n + 1) for n in range(10)], angle**2)
+    cosine = polynomial([(-1) ** n / math.factorial(2 * n) for n in range(11)], angle**2)
+    sine = polynomial([(-1) ** n / math.factorial(2 * n + 1) for n in range(10)], angle**2)
     return cosine, angle * sine
 
 
@@ -45,7 +46,7 @@ def log(x: Array) -> Array:
     mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
     t = (mantissa - 1) / (mantissa + 1)
     # The last term passes on a NaN.
-    return exponent * np.log(2) + t * horner(2 / np.arange(1, 21, 2), t * t) + 0 * x
+    return exponent * np.log(2) + t * polynomial(2 / np.arange(1, 21, 2), t * t) + 0 * x
 
 
 log.defjvps(lambda tangent, _, x: tangent / x)
@@ -54,7 +55,7 @@ log.defjvps(lambda tangent, _, x: tangent / x)
 @jax.jit
 def log_i0e(kappa: Array) -> Array:
     """log I₀(κ) − κ, to 1e-13."""
-    ratio = horner(_bessel_polynomial(), 1 - 16 / (kappa + 8))
+    ratio = polynomial(_bessel_polynomial(), 1 - 16 / (kappa + 8))
     return log(ratio**2 / (kappa + 8)) / 2
 
 

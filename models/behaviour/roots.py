@@ -45,18 +45,22 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool)
     bend = jnp.where(near, left - 2 * middle + right, 1.0)
     closest = jnp.argmin(jnp.where(near, middle / bend, jnp.inf))
     shift = jnp.where(near, (left - right) / (2 * bend), 0.0)[closest] * (nodes[1] - nodes[0])
-    if not smooth:
+    if smooth:
+        nearest = signs(nodes[closest + 1] + shift)
+    else:
 
-        def close_in(best: Array, step: Array) -> tuple[Array, None]:
+        def close_in(best: Array, step: Array) -> tuple[Array, Array]:
             options = best + step * jnp.arange(-4, 5)
-            heights = signs(nodes[closest + 1] + options) * middle[closest]
-            return options[jnp.argmin(heights)], None
+            found = signs(nodes[closest + 1] + options)
+            lowest = jnp.argmin(found * jnp.sign(middle[closest]))
+            return options[lowest], found[lowest]
 
         steps = near[closest] * 0.99 * (nodes[1] - nodes[0]) / 5.0 ** jnp.arange(1, 7)
-        shift = jax.lax.scan(close_in, 0 * shift, steps)[0]
+        shift, found = jax.lax.scan(close_in, 0 * shift, steps)
+        nearest = found[-1]
     moved = jnp.arange(len(nodes)) == closest + 1
     nodes = nodes + moved * shift
-    above = share(jnp.where(moved, signs(nodes[closest + 1]), values))
+    above = share(jnp.where(moved, nearest, values))
 
     passed = jnp.cumsum(above[1:] != above[:-1])
     before = jnp.sum(passed[:-1] <= jnp.arange(most)[:, None], axis=1)

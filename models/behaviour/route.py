@@ -15,7 +15,7 @@ from jax import Array
 from ..compiling import kept
 from ..design import Design, Levels, look_up
 from ..inference.mind import Mind
-from ..noises import normal_cdf
+from ..noises import normal_cdf, wrap
 from ..program import Arguments, Program
 from ..world import Values, World
 from . import roots
@@ -64,7 +64,7 @@ class Setup:
     def variable_at(self, arguments: Arguments, x: Array, known: Values | None = None) -> Array:
         """The decision variable at the flattened measurements `x`; an item's own, if pooled."""
         if self.period is not None:
-            x = x - self.period * jnp.round(x / self.period)
+            x = wrap(x, self.period)
         seen = {**self.world.unflatten(arguments, jnp.atleast_1d(x)), **(known or {})}
         if self.pooling == "argmax":
             return self.mind.local_d(arguments, seen)[0]

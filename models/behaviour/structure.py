@@ -69,12 +69,17 @@ def choose(
     separate = not ancestors(parents, world.measurement, world.stimulus) & set(world.measurement)
     periods = {site.period for site in measurements}
     plain = separate and len(periods) == 1 and all(s.family in _NOISES for s in measurements)
-    if not plain or set(world.known) & set(world.stimulus):
-        return _for_any_noise(setup, arguments, sources), setup, Symmetry()
-    setup = replace(setup, period=periods.pop())
-    count, exact_noise = size(measurements), not hidden and not world.known
+    plain &= not set(world.known) & set(world.stimulus)
+    general = _for_any_noise(setup, arguments, sources)
+    plated = all(sites[name].shape == (set_size,) for name in world.seen)
+    summable = plated and "set_size" in world.program.arguments and mind.report == "choice"
+    if not plain and not (summable and mind.derived and general is Sobol):
+        return general, setup, Symmetry()
+    setup = replace(setup, period=periods.pop() if plain else None)
+    count, exact_noise = size(measurements), plain and not hidden and not world.known
     gamma = (
-        [(site.name, site.family) for site in hidden] == [(n, dist.Gamma) for n in world.known]
+        plain
+        and [(site.name, site.family) for site in hidden] == [(n, dist.Gamma) for n in world.known]
         and len(hidden) == 1
         and size(hidden) == count
     )
@@ -92,9 +97,7 @@ def choose(
         asked += ["linear"] * mind.is_polynomial(arguments, seen)
     if itemwise and not single and mind.report == "choice":
         asked += ["sum", "max"]
-    plated = all(sites[name].shape == (set_size,) for name in world.seen)
-    sized = "set_size" in world.program.arguments
-    if not itemwise and plated and sized and mind.report == "choice":
+    if summable and not itemwise:
         asked.append("summed")
     if itemwise and mind.report == "item" and len(mind.given) == 1:
         asked.append("argmax")
@@ -136,7 +139,9 @@ def choose(
     pooling = next((name for name in ("max", "sum", "argmax") if name in holds), None)
     noisy = "decision_noise" in arguments
     alone = single and itemwise and mind.report == "choice"
-    shared_grid = not single or len(in_use) < len(spread) or _widths(found.noise) < _MOST_WIDTHS
+    shared_grid = (
+        not (single and plain) or len(in_use) < len(spread) or _widths(found.noise) < _MOST_WIDTHS
+    )
     if (pooling or alone) and shared_grid:
         pooled = replace(setup, pooling=pooling)
         if exact_noise and pooling in (None, "max") and not noisy:
@@ -148,8 +153,7 @@ def choose(
             return TabulatedEstimates, setup, symmetry
         if mind.report != "estimate" and not noisy:
             return Crossings, setup, symmetry
-    route = _for_any_noise(setup, arguments, sources)
-    return route, replace(setup, summed="summed" in holds), symmetry
+    return general, replace(setup, summed="summed" in holds), symmetry
 
 
 def _for_any_noise(setup: Setup, arguments: Arguments, sources: list[Site]) -> type[Route]:
@@ -193,7 +197,13 @@ def _findings(setup: Setup, set_size: int, asked: tuple[str, ...], probes: Probe
         if set(asked) - {"linear", "summed"}:
             itemwise, typical = _itemwise_gaps(setup, arguments, probe, seen, variable, asked)
             gaps |= itemwise
-        noise = jnp.stack(setup.world.noise(arguments, probe.stimuli))[:, 0]
+        noise = None
+        if setup.world.program.sites(arguments)[setup.world.measurement[0]].family in _NOISES:
+            noise = jnp.stack(
+                replace(setup.world, measurement=setup.world.measurement[:1]).noise(
+                    arguments, probe.stimuli
+                )
+            )[:, 0]
         thresholds = setup.mind.thresholds(arguments)
         return _Findings(gaps, variable, thresholds, jnp.abs(typical).max(), noise)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-_LADDER = np.array([-1e4, -300, -30, -9, -4, 4, 9, 30, 300, 1e4])
+_LADDER = np.array([-1e4, -300, -30, -9, -4, -2, 2, 4, 9, 30, 300, 1e4])
 _ADDED, _LEAST_ROUNDS, _MOST_ROUNDS = 24, 3, 12
 
 
@@ -33,7 +33,9 @@ def grid(
         order = np.argsort(nodes, axis=0, kind="stable")
         nodes, height = (np.take_along_axis(a, order, 0) for a in (nodes, height))
         priority, sharp = _needs(nodes, height, effort)
-        if done == _MOST_ROUNDS or (done >= _LEAST_ROUNDS and not sharp.any()):
+        # Where nothing has been possible yet, a narrow support may still lie between two nodes.
+        least = _LEAST_ROUNDS * (1 if np.isfinite(height).any(0).all() else 2)
+        if done == _MOST_ROUNDS or (done >= least and not sharp.any()):
             break
         new = _spread_over(nodes, priority + 2 * sharp / (sharp.sum(0) + 1e-9), _ADDED * effort)
         nodes, height = np.concatenate([nodes, new]), np.concatenate([height, f(new)])
@@ -46,7 +48,8 @@ def _needs(nodes: np.ndarray, height: np.ndarray, effort: int) -> tuple[np.ndarr
     height = np.maximum(height, -1e300)
     top, rise, possible = height.max(0), np.diff(height, axis=0), height > -1e300
     mass = np.diff(nodes, axis=0) * np.exp(np.maximum(height[1:], height[:-1]) - top)
-    mass = mass / (mass.sum(0) + 1e-300)
+    mass *= possible.any(0)
+    mass /= mass.sum(0) + 1e-300
     error = np.sqrt(mass) * np.minimum(np.abs(rise) + 0.1, 1) + 1e-12
 
     inside = possible[1:] & possible[:-1]

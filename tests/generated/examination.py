@@ -182,7 +182,9 @@ class Examination:
             noise = stats.vonmises(kappa, scale=unit)
         else:
             noise = stats.norm(0, motor + 1e-30)
-        responses = variables + noise.rvs(variables.shape, self.rng)
+        responses = variables + self.rng.normal(0, motor, variables.shape)
+        if self.period:
+            responses = variables + unit * self.rng.vonmises(0, kappa, variables.shape)
         guesses = self.rng.uniform(low, high, variables.shape)
         responses = np.where(self.rng.random(variables.shape) < lapse, guesses, responses)
 

@@ -27,7 +27,7 @@ ON_A_LINE = {
     "laplace": "dist.Laplace(m, w)",
     "mixture": f"dist.MixtureSameFamily({HALVES}, dist.Normal(m + w * jnp.array([-2, 1]), w * jnp.array([0.1, 0.6])))",
     "transformed": "dist.TransformedDistribution(dist.Beta(2.0, 3.0), AffineTransform(m - 2 * w, 5 * w))",
-    "spike and slab": f"dist.MixtureGeneral({HALVES}, [dist.Delta(m), dist.Normal(m, w)])",
+    "spike and slab": f"dist.MixtureGeneral({HALVES}, [dist.Delta(m), dist.Normal(m, w)], support=dist.constraints.real)",
     "point": "dist.Delta(m)",
 }
 POSITIVE = {
