@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..models import Observer, columns
 from ..models.compiling import in_double
+from ..models.noises import wrap
 from ..models.table import Displays
 from ..models.views import View
 from .replications import Replications
@@ -29,6 +30,11 @@ def table(replications: Replications, conditions: list[str] | None = None) -> pd
     """One row per point of every check, sliced by the fit's own conditions or by those given."""
     model, responses = replications.model, replications.responses
     displays = model.displays(replications.trials)
+    if (period := model.definition.setup.mind.period) is not None:
+        # The equal angle nearest to the stimulus, so that no mean straddles the circle's cut.
+        stimulus = displays.column(model.definition.setup.world.stimulus[0])
+        stimulus = stimulus.reshape(len(stimulus), -1)[:, 0]
+        responses = {"response": stimulus + wrap(responses["response"] - stimulus, period)}
     conditions = [name for name in conditions or replications.conditions if name != "subject"]
     views = model.views(displays, conditions) or [
         View("all trials", np.zeros(len(displays.trials)))
@@ -54,10 +60,12 @@ def _statistics(model: Observer, displays: Displays, responses: Any) -> list[Sta
         if truth is None:
             return [Statistic("proportion choosing item 1", response == 1)]
         return [Statistic("proportion correct", response == truth.to_numpy())]
-    names = [f"“{name}”" for name in coding.names] or [f"response {v}" for v in coding.values]
+    counts = coding.counts(displays.set_size)
+    values = coding.values if counts is None else coding.values[0] + np.arange(counts.max())
+    names = [f"“{name}”" for name in coding.names] or [f"response {v}" for v in values]
     found = [
         Statistic(f"proportion {name}", response == value)
-        for name, value in zip(names, coding.values, strict=True)
+        for name, value in zip(names, values, strict=True)
     ]
     if coding.report == "class":
         return found

@@ -13,6 +13,7 @@ from .behaviour.route import example
 from .definition import Definition
 from .design import Design, Levels, Varying
 from .experiment import Experiment
+from .fingerprints import check_unchanged
 from .parameters import Scale, draw, scaled
 from .table import UNPLACED, Displays
 
@@ -118,6 +119,7 @@ def experiment(
     `in_use` has the levels of the parameters whose values are known.
     """
     definition = model.definition
+    check_unchanged(definition)
     if displays.trials.attrs.get(UNPLACED):
         for name in (
             n for n, i in index.items() if i.ndim > 1 and (displays.shown & (i != i[:, :1])).any()

@@ -120,6 +120,8 @@ class Check:
         for row in range(len(design)):
             own = jax.tree.map(lambda a, row=row: a[row], (arguments, dict(design.stimuli)))
             runner = reference.Runner(setup.world.program, set_size, own[0])
+            if row == 0:
+                runner.validate(rng)
             drawn.append(runner.respond(own[1], setup.world.seen, self._repeats, rng))
         seen = jax.tree.map(lambda *a: np.concatenate(a), *drawn)
         arguments = jax.tree.map(lambda a: np.repeat(a, self._repeats, axis=0), arguments)
@@ -193,8 +195,7 @@ class Posteriors:
             count = max(share * min(_REFERENCE_TERMS / self._terms, _MOST_MEASUREMENTS), 1)
             self._rows = np.resize(kinds, int(count)) * stride + np.arange(int(count)) % stride
             for row in self._rows:
-                self._case(row)[0].__dict__["kinds"] = runner.kinds  # the same for every trial
-                self._case(row)[0].validate({}, self._rng)
+                self._case(row)[0].validate(self._rng)
 
     def match(self, found: Values) -> bool:
         """Whether the `log_posterior`, `estimate` and `estimate_sd` in `found` are right."""

@@ -30,7 +30,7 @@ class Coding:
 
     def counts(self, set_size: np.ndarray) -> np.ndarray | None:
         """The number of responses on each trial, unless it is `count` on all."""
-        return self.growth and self.growth[0] + self.growth[1] * set_size
+        return None if self.growth is None else self.growth[0] + self.growth[1] * set_size
 
     def labels(self, width: int) -> list[str]:
         """A label for each of `width` columns of probabilities."""

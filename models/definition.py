@@ -129,7 +129,11 @@ def define(
         larger = belief.sites(_example(names, per_item, 4))[infer].values
         if larger != site.values and len(site.values) == arguments["set_size"]:
             mind = replace(mind, report="item")
-        elif larger != site.values or len(site.values) > 2 and (rule is None or _scores(world, mind, arguments)):
+        elif (
+            larger != site.values
+            or len(site.values) > 2
+            and (rule is None or _scores(world, mind, arguments))
+        ):
             mind = replace(mind, report="class")
 
     setup, extra = _respond(Setup(world, mind), not site.values, options)

@@ -14,6 +14,7 @@ from . import binding, checking, columns
 from .behaviour.route import FINEST, blockwise
 from .compiling import jit_for
 from .definition import Definition
+from .fingerprints import check_unchanged
 from .inference.densities import OUTSIDE
 from .inference.independence import check_items
 from .inference.mind import Mind
@@ -28,6 +29,7 @@ _CHEAP_TERMS, _MOST_TERMS = 1e5, 1e8
 """For one measurement."""
 _SETTLED, _UNSETTLED = 3e-4, 1e-2
 """Changes in a log probability, or in an estimate over the posterior's SD."""
+_MOST_REMEMBERED = 1024
 _PASSED: dict[Any, int] = {}
 """The level at which each model and shape of query has matched the reference."""
 
@@ -42,6 +44,7 @@ def query(
 ) -> np.ndarray:
     """A method of `Mind`, applied over the leading axes of the measurements."""
     definition = model.definition
+    check_unchanged(definition)
     world, mind = definition.setup.world, definition.setup.mind
     told = {**dict(mind.given), **(given or {})}
     told.pop(of or "", None)
@@ -185,6 +188,8 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
         np.all(change < _UNSETTLED) and (not posteriors or posteriors.match(_named(found)))
     ):
         raise ValueError(checking.UNRESOLVED)
+    if len(_PASSED) >= _MOST_REMEMBERED:
+        _PASSED.clear()
     _PASSED.setdefault(key, start)
     return found[quantity]
 

@@ -1,6 +1,6 @@
 """Set up `.venv` in the checkout with nothing but Python, then run the demo, tests or tools.
 
-Usage: python3 scripts/run.py demo | test | slow | lint | docs [more arguments for that tool]
+Usage: python3 scripts/run.py demo | test | slow | generated | lint | docs [the tool's arguments]
 """
 
 import os
@@ -44,11 +44,13 @@ def lint() -> None:
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("observerzoo needs Python 3.11 or newer.")
-    if task not in ("demo", "test", "slow", "lint", "docs"):
+    if task not in ("demo", "test", "slow", "generated", "lint", "docs"):
         sys.exit(__doc__)
     set_up({"demo": "", "lint": "[lint]", "docs": "[docs]"}.get(task, "[test]"))
     if task == "demo":
         run("observerzoo", "demo", *(arguments or ("--out", "results/demo", "--overwrite")))
+    elif task == "generated":
+        run("python", "-m", "generated", *arguments, folder=ROOT / "tests")
     elif task == "lint":
         lint()
     elif task == "docs":

@@ -72,7 +72,7 @@ class Solver:
 
     def solve(self, progress: Progress) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
-        problem, rng, self._progress = self.problem, self._rng, progress
+        problem, self._progress = self.problem, progress
         simulation = None
         costly = self.exact.likelihood.behaviour.route.costly and not self._feasible
         finest = _FINEST_COSTLY if costly else FINEST

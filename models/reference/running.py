@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -46,22 +46,19 @@ class Runner:
     set_size: int
     arguments: Values
 
-    @cached_property
+    @property
     def kinds(self) -> dict[str, Kind]:
         """The random sites, in the program's order."""
-        found: dict[str, Kind] = {}
-
-        def describe() -> None:
-            trace = _trace(self.program, self.set_size, self.arguments, jax.random.key(0), {})
-            found.update({n: _kind(s) for n, s in trace.items() if s["type"] == "sample"})
-
-        jax.eval_shape(describe)
-        return found
+        shapes = tuple((name, np.shape(value)) for name, value in self.arguments.items())
+        return _kinds(self.program, self.set_size, shapes)
 
     def respond(
         self, stimuli: Values, wanted: tuple[str, ...], count: int, rng: np.random.Generator
     ) -> dict[str, np.ndarray]:
         """`count` draws of the `wanted` sites, with the sites in `stimuli` held."""
+        for name in (n for n in wanted if n in self.kinds and n not in stimuli):
+            if self.kinds[name].flat:
+                raise ValueError(f"The distribution of site '{name}' needs a `sample` method.")
         run = partial(_respond, self.program, self.set_size, wanted, self.arguments, stimuli)
         values, valid = _in_batches(run, rng.integers(2**62, size=count))
         _refuse(valid)
@@ -71,10 +68,12 @@ class Runner:
         """Draws of every random site that is not `held`. A flat one gets an arbitrary value."""
         return self._draw(held, count, rng)[0]
 
-    def validate(self, held: Values, rng: np.random.Generator) -> None:
+    def validate(self, rng: np.random.Generator) -> None:
         """Refuse a program that gives its distributions arguments they cannot take."""
-        if not any(kind.flat for kind in self.kinds.values()):
-            _refuse(self._draw(held, _BATCH, rng)[1])
+        valid = self._draw({}, _BATCH, rng)[1]
+        # The value of a flat site is arbitrary, and so is what follows from it.
+        flat = any(kind.flat for kind in self.kinds.values())
+        _refuse({k: v for k, v in valid.items() if not flat or k[1].startswith("probs of Cat")})
 
     def _draw(self, held: Values, count: int, rng: np.random.Generator) -> Any:
         # Every site is always passed, so that one compiled function serves whatever is held.
@@ -108,10 +107,24 @@ def _wrapped(fn: Any) -> list[Any]:
 
 
 def _is_flat(fn: Any) -> bool:
+    """Whether nothing can be drawn from it: it is flat, or has only a density."""
+    unsampled = dist.Distribution.sample, dist.ImproperUniform.sample
     return any(
-        isinstance(part, dist.ImproperUniform) or getattr(part, "_mask", True) is False
+        type(part).sample in unsampled or getattr(part, "_mask", True) is False
         for part in _wrapped(fn)
     )
+
+
+@lru_cache(maxsize=512)
+def _kinds(program: Any, set_size: int, shapes: Any) -> dict[str, Kind]:
+    found: dict[str, Kind] = {}
+
+    def describe(arguments: Values) -> None:
+        trace = _trace(program, set_size, arguments, jax.random.key(0), {})
+        found.update({n: _kind(site) for n, site in trace.items() if site["type"] == "sample"})
+
+    jax.eval_shape(describe, {name: np.zeros(shape) for name, shape in shapes})
+    return found
 
 
 def _kind(site: dict[str, Any]) -> Kind:
