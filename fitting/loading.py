@@ -198,7 +198,7 @@ def _verify(fit: Fit, file: Path) -> None:
         gap = predictive.log_likelihoods(fit, 3) - stored[predictive.spaced(len(stored), 3)]
     except ValueError as error:
         raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
-    exact = notes.route in (Linear.name, Crossings.name)
+    exact = notes.route == Linear.name or (notes.route == Crossings.name and notes.level == 0)
     allowed = (
         _EMULATED if notes.emulated and not notes.corrected else _EXACT if exact else _INTEGRATED
     )

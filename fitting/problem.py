@@ -102,5 +102,5 @@ class Problem:
         """Typical values of the free parameters, with the fixed ones."""
         return {**self.experiment.reference, **self.unknowns.fixed}
 
-    def likelihood(self, level: int) -> Likelihood:
-        return Likelihood(self.experiment.behaviour(level), self.response)
+    def likelihood(self, level: int, inner: int | None = None) -> Likelihood:
+        return Likelihood(self.experiment.behaviour(level, inner), self.response)

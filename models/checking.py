@@ -67,7 +67,7 @@ class Check:
     def __init__(
         self, experiment: Experiment, parameters: Levels, level: int, effort: float = 1.0
     ) -> None:
-        """With an `effort` of 0 it does little but compile."""
+        """`effort` scales the work."""
         self._experiment, self.level = experiment, level
         self._levels, self._rng = {**experiment.columns, **parameters}, np.random.default_rng(0)
         design, setup = experiment.design, experiment.setup
@@ -80,7 +80,7 @@ class Check:
         groups = [rows[design.take(rows).kinds(self._levels, most)] for rows in groups]
         self.rows, self._share = np.concatenate(groups), effort / len(groups)
         work = sum(len(g) * setup.at(level).terms(self._trial(design.take(g), 0)) for g in groups)
-        self._repeats = int(np.clip(effort * _FAST_TERMS / work, _FEWEST_REPEATS, _REPEATS))
+        self._repeats = int(max(effort * min(_FAST_TERMS / work, _REPEATS), _FEWEST_REPEATS))
         self.responses = np.concatenate([self._simulate(design.take(rows)) for rows in groups])
 
     @property
@@ -136,7 +136,7 @@ class Check:
             elif np.isnan(found["variable"]).mean() > 0.002:
                 self.problem = "The decision variable is not a number for some measurements."
                 self.problem += " Check the rule, and the arguments of the program's distributions."
-            elif self._share and not posteriors.match(found):
+            elif not posteriors.match(found):
                 if self.level < FINEST - 1:
                     self.level += 1
                     continue

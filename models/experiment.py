@@ -6,7 +6,7 @@ import numpy as np
 
 from .behaviour import simulation
 from .behaviour.responses import Behaviour, Choices, Reproductions, in_span
-from .behaviour.route import Route, Setup
+from .behaviour.route import FINEST, Route, Setup, example
 from .behaviour.sobol import Sobol
 from .behaviour.symmetries import Symmetry
 from .coding import Coding
@@ -46,16 +46,23 @@ class Experiment:
             return None
         return replace(self, setup=setup, route=Sobol, symmetry=Symmetry())
 
-    def behaviour(self, level: int) -> Behaviour:
-        """Step 3 at one level of resolution. Equal trials are computed once."""
+    @property
+    def has_quadrature(self) -> bool:
+        """Whether Step 2 has an error of its own."""
+        mind = self.setup.mind
+        fixed = mind.fixed(dict.fromkeys(self.setup.world.seen))
+        return bool(mind.derived) and not mind.marginal.is_exact(example(self.design), fixed)
+
+    def behaviour(self, level: int, inner: int | None = None) -> Behaviour:
+        """Step 3 at one level of resolution, and Step 2 at `inner`. Equal trials are computed once."""
         design, columns = self.symmetry.on_design(self.design, self.columns)
         exchangeable = self.setup.pooling in ("sum", "max")
         design, kind = (design.sorted() if exchangeable else design).distinct()
-        design, place = design.padded(self.route.grain)
-        setup = self.setup.at(level)
-        if self.route is Sobol:
-            # Its own error is far above that of any Step 2 that matches the reference.
-            setup = replace(setup, mind=self.setup.at(min(level, max(self.setup.level, 1))).mind)
+        design, place = design.padded(self.route.grain if level < FINEST else 1)
+        if inner is None:
+            # Step 2 is far more accurate than Step 3, so it goes further only if the check asks.
+            inner = max(min(level, 1 if self.route is Sobol else 2), self.setup.level)
+        setup = replace(self.setup, level=level, mind=self.setup.at(inner).mind)
         route = self.route.plan(setup, design, {**columns, **self.reference})
         counts = self.coding.counts(self.design.set_size)
         trials = route.rows(place[kind]), self.design.index["lapse"], counts

@@ -159,7 +159,7 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
     exact = mind.marginal.is_exact(one, fixed) and (
         mind.readout == "mean" or quantity != "estimate"
     )
-    start = 2 if exact or costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
+    start = 1 if exact else 2 if costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
     start = min(max(start, _PASSED.get(key, 0)), FINEST - 1)
 
     def answer(level: int, rows: Any) -> dict[str, np.ndarray]:

@@ -12,18 +12,21 @@ from jax import Array
 
 from .behaviour.responses import Behaviour
 from .behaviour.route import FINEST, example
+from .behaviour.sobol import Sobol
 from .checking import Check
 from .compiling import jit_for
 from .design import Levels
 from .experiment import Experiment, respond
 from .noises import wrap
 
-_UNSETTLED = {False: 0.005, True: 0.015}
-"""The most that a probability may still change at the finest level; more on the general route."""
+_UNSETTLED = 0.005
+"""The most that a probability may still change at the finest level."""
+_ESTIMATE_UNSETTLED = 0.004
+"""The same for an estimate: 3% of an SD in its moments, and 12% in the mean of its densities."""
 _MOST_REMEMBERED = 1024
 _STRICT_TERMS = 3e4
-_PASSED: dict[Any, tuple[int, bool]] = {}
-"""For each model and design that has been checked: Step 2's level, and whether shortcuts held."""
+_PASSED: dict[Any, tuple[int, int]] = {}
+"""For each model and design that has been checked: Step 2's level, and which attempt passed."""
 
 _DISAGREES = (
     "The response distribution could not be computed accurately: it differs from a direct"
@@ -65,10 +68,12 @@ def probabilities(
 
     quantity = Quantity(evaluate, lambda old, new: np.abs(new - old).max(1))
 
-    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
-        found = refine(tried, quantity, start, tolerance)
-        error = max(0.005, 3 * tolerance) + 2 * _UNSETTLED[True] * (tried.general() is None)
-        return found if not check or check.agreement(found.values[check.rows], error)[2] else None
+    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
+        found = refine(tried, quantity, max(start, least), tolerance)
+        error = max(0.01 if tried.route is Sobol else _UNSETTLED, 3 * tolerance)
+        if check and not check.agreement(found.values[check.rows], error).agrees:
+            return None
+        return found
 
     return _checked(experiment, parameters, attempt)
 
@@ -95,7 +100,7 @@ def estimates(
         gap = np.abs(after - before) / (after + least) / 30
         return gap.mean(1) if floor == 0.3 else gap.max(1)
 
-    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
         at = np.zeros((len(values), 3))
         if check:
             at[check.rows] = check.quantiles
@@ -106,7 +111,7 @@ def estimates(
             densities if values.size else moments,
             (lambda old, new: densities(old, new, 1e-40)) if values.size else None,
         )
-        found = refine(tried, quantity, start)
+        found = refine(tried, quantity, max(start, least))
         if check and not check.agreement(found.values[check.rows, 2:5], 0.02, check.quantiles)[2]:
             return None
         return found._replace(values=np.delete(found.values, [2, 3, 4], axis=1))
@@ -117,7 +122,7 @@ def estimates(
 def for_simulation(experiment: Experiment, parameters: Levels) -> Experiment:
     """The experiment, once its simulated responses are known to be like the reference's."""
 
-    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
         if check:
             rng, repeats = np.random.default_rng(0), check.responses.shape[1]
             own = tried.take(check.rows).simulate(parameters, rng, repeats)[..., None]
@@ -135,15 +140,14 @@ def refine(
 ) -> Settled:
     """Work each trial out at finer and finer levels, until its result stops changing."""
     rows = np.arange(len(experiment.design))
-    start = min(max(start, experiment.setup.level), FINEST - 1)
+    level = start = max(start, experiment.setup.level)
     result = np.array(quantity.evaluate(experiment.behaviour(start), rows))
-    terms = experiment.setup.at(1).terms(example(experiment.design))
-    for level in range(start + 1, FINEST + 1):
+    terms, change = experiment.setup.at(1).terms(example(experiment.design)), np.zeros(len(rows))
+    while len(rows) and level < FINEST:
+        level += 1
         behaviour = experiment.take(rows).behaviour(level)
-        finer, enough = (
-            quantity.evaluate(behaviour, rows),
-            max(tolerance, behaviour.route.tolerance),
-        )
+        finer = quantity.evaluate(behaviour, rows)
+        enough = max(tolerance, behaviour.route.tolerance)
         with np.errstate(all="ignore"):
             change = quantity.change(result[rows], finer)
             going = ~(change < enough)
@@ -151,50 +155,47 @@ def refine(
                 strict = ~(quantity.finer(result[rows], finer) < enough)
                 going |= strict & (strict.sum() * terms <= _STRICT_TERMS)
         result[rows], rows, change = finer, rows[going], change[going]
-        if not len(rows):
-            break
 
-    general, estimating = experiment.general(), experiment.setup.mind.report == "estimate"
-    rows = rows[~(change < max(tolerance, _UNSETTLED[general is None]))]
-    if len(rows) and general is not None and not estimating:
-        own = replace(quantity, evaluate=lambda b, some: quantity.evaluate(b, rows[some]))
-        result[rows] = refine(general.take(rows), own, start, tolerance).values
-    elif len(rows):
-        causes = "The parameter values may be invalid for the program."
-        if estimating:
-            causes = (
-                "Its tails may be too heavy for a mean and an SD, or it may pile up at one value,"
-                " where it has a density only with some motor_noise."
+    if experiment.setup.mind.report == "estimate":
+        if not np.all(change < _ESTIMATE_UNSETTLED):
+            raise ValueError(
+                "The distribution of the estimate does not settle. Its tails may be too heavy for a"
+                " mean and an SD, or it may pile up at one value, where it has a density only with"
+                " some motor_noise."
             )
-        raise ValueError(
-            f"The response's distribution on {len(rows)} trial(s) does not settle. {causes}"
-        )
+    elif experiment.route is not Sobol and len(
+        rows := rows[~(change < max(tolerance, _UNSETTLED))]
+    ):
+        plain = (experiment.general() or experiment).take(rows)
+        result[rows] = quantity.evaluate(plain.behaviour(FINEST), rows)
+    if np.isnan(result).any():
+        raise ValueError("These parameter values give the program an invalid distribution.")
     return Settled(result, experiment, level)
 
 
 def _checked(
     experiment: Experiment,
     parameters: Levels,
-    attempt: Callable[[Experiment, Check | None], Settled | None],
+    attempt: Callable[[Experiment, int, Check | None], Settled | None],
 ) -> Settled:
-    """`attempt` with shortcuts, and without them if the reference disagrees."""
+    """`attempt` until the reference agrees: with shortcuts, without, and at the finest level."""
     key, check = _key(experiment, parameters), None
     if key not in _PASSED:
         check = Check(experiment, parameters, 1)
         if check.problem:
             raise ValueError(check.problem)
-    level, shortcuts = _PASSED[key] if check is None else (check.level, True)
+    level, first = _PASSED[key] if check is None else (check.level, 0)
     if level > 1:
         experiment = replace(experiment, setup=experiment.setup.at(level))
-    found = attempt(experiment, check) if shortcuts else None
-    if found is None and (general := experiment.general()) is not None:
-        found, shortcuts = attempt(general, check), False
-    if found is None:
-        raise ValueError(_DISAGREES)
-    if len(_PASSED) >= _MOST_REMEMBERED:
-        _PASSED.clear()
-    _PASSED[key] = level, shortcuts
-    return found
+    general = experiment.general()
+    ways = [(experiment, 0), *([(general, 0)] if general else []), (general or experiment, FINEST)]
+    for number, way in list(enumerate(ways))[first:]:
+        if (found := attempt(*way, check)) is not None:
+            if len(_PASSED) >= _MOST_REMEMBERED:
+                _PASSED.clear()
+            _PASSED[key] = level, number
+            return found
+    raise ValueError(_DISAGREES)
 
 
 def _key(experiment: Experiment, parameters: Levels) -> Any:

@@ -56,8 +56,8 @@ class Sameness(Observer):
         spread = number("spread", spread, positive=True)
         settings = {"spread": spread, "centre_sd": 3 * spread}
         if centre_sd is None:
-            # So wide a prior changes d by a millionth for centres within 10,000 spreads of 0.
-            flat = Program(sameness, (("spread", spread), ("centre_sd", 1e4 * spread)))
+            # So wide a prior changes d by under a millionth for centres within 1,000 spreads of 0.
+            flat = Program(sameness, (("spread", spread), ("centre_sd", 1e3 * spread)))
             options["beliefs"] = believing(flat, options.get("beliefs"))
         else:
             settings["centre_sd"] = number("centre_sd", centre_sd, positive=True)

@@ -17,6 +17,8 @@ _CURVED = 4.0
 """Nats lost on both sides of a straight step of 1.5 SDs, where a Gaussian loses 1.1."""
 _MOST_STATIONS = 70
 _DEPTH = 8.0
+_MOST_TURNS, _AIMED = 4, 0.98
+"""How often a direction is chosen, and the cosine at which a new one is no different."""
 
 
 class _Station(NamedTuple):
@@ -65,12 +67,22 @@ class Ridge:
         if loss[best := loss.argmax()] < _CURVED and not always:
             return None
         across = np.delete(steps, best, axis=0).T / 1.5
-        direction, start = axes[:, best] / unit, _station(target, mode.y, across, unit)
-        back, ahead = in_parallel(
-            lambda step: _walk(target, start, step, direction, unit),
-            [-steps[best] / 20, steps[best] / 20],
-        )
-        stations = [*back[::-1], start, *ahead]
+        direction = axes[:, best] / unit
+        for turns_left in reversed(range(_MOST_TURNS)):
+            stations = _trace(target, mode.y, steps[best], across, direction, unit)
+            heights = np.array([station.height for station in stations])
+            body = np.array([station.y for station in stations])[heights < heights.min() + _DEPTH]
+            if len(body) < 5 or not turns_left:
+                break
+            tangents = np.diff(body, axis=0) / unit
+            tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
+            tips = tangents[list(np.divmod(np.argmin(tangents @ tangents.T), len(tangents)))]
+            # A walk cannot pass where the ridge folds back on its direction. Aim between the
+            # two tangents that differ most.
+            between = tips.sum(0) / np.linalg.norm(tips.sum(0))
+            if between @ (direction * unit) > _AIMED:
+                break
+            direction = between / unit
         return cls(direction, unit, stations) if len(stations) >= 5 else None
 
     def _section(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -118,6 +130,24 @@ def _station(target: Target, y: np.ndarray, across: np.ndarray, unit: np.ndarray
     across = _tightened(target, point.y, across, unit, rounds=1)
     volume = np.log(np.linalg.svd(across / unit[:, None], compute_uv=False)).sum()
     return _Station(point.y, across, point.potential - volume)
+
+
+def _trace(
+    target: Target,
+    y: np.ndarray,
+    step: np.ndarray,
+    across: np.ndarray,
+    direction: np.ndarray,
+    unit: np.ndarray,
+) -> list[_Station]:
+    """Stations on both sides of `y`, in order along `direction`. `step` lies along the ridge."""
+    step = step * np.sign(direction @ step)
+    across = across - np.outer(step, direction @ across) / (direction @ step)
+    start = _station(target, y, across, unit)
+    back, ahead = in_parallel(
+        lambda step: _walk(target, start, step, direction, unit), [-step / 20, step / 20]
+    )
+    return [*back[::-1], start, *ahead]
 
 
 def _walk(

@@ -8,6 +8,7 @@ import numpy as np
 from ...models.behaviour.crossings import Crossings
 from ...models.behaviour.items import Items
 from ...models.behaviour.route import FINEST
+from ...models.experiment import Experiment
 from ..problem import Evaluator, Likelihood, Problem
 from ..progress import Progress
 from . import accuracy, convergence, hierarchy, modes, resampling
@@ -64,6 +65,7 @@ class Solver:
         self.problem = problem
         self._prior_draws = problem.unknowns.draw(self._rng, _PRIOR_DRAWS)
         self._emulation: Emulation | None = None
+        self._checked: np.ndarray | None = None
         self._near: Landscape | None = None
         self._landmarks: Landmarks | None = None
         self._feasible, self._emulable = problem.experiment.route is Items, True
@@ -73,35 +75,34 @@ class Solver:
     def solve(self, progress: Progress) -> Posterior:
         """Sample at the coarsest resolution whose error leaves the posterior alone."""
         problem, self._progress = self.problem, progress
-        simulation = None
+        simulation, plain, inner = None, problem.experiment.general(), 0
         costly = self.exact.likelihood.behaviour.route.costly and not self._feasible
         finest = _FINEST_COSTLY if costly else FINEST
         for level in range(finest):
             # Other compilations, and a slow import, overlap with the target's.
-            finer = Evaluator(problem, problem.likelihood(level + 1))
+            finer = Evaluator(problem, problem.likelihood(level + 1, inner + 1))
             import_module("arviz_stats.base")
-            simulation = simulation or accuracy.Simulation(problem)
+            if simulation is None:
+                simulation = accuracy.Simulation(problem)
+                if plain and not simulation.agrees_at_first(finer):
+                    return self._without_shortcuts(plain, 0)
             if found := self._attempt(finer, last=level + 1 == finest):
                 chains, error = found
                 break
             progress.tell("Refining the likelihood")
+            if cheaper := self._with_the_same_step_2(finer, level + 1, inner):
+                finer = cheaper
+            else:
+                inner += 1
             self._target, self.exact = self._compile(finer.likelihood, finer)
 
         estimate = chains.draws.reshape(-1, problem.unknowns.size)[chains.statistics["lp"].argmax()]
         (levels,) = problem.quantities.each(estimate[None])
         at_estimate, floor = self.exact.pointwise(levels), 3 * problem.experiment.route.floor
         assert simulation is not None
-        agreement = simulation.compare(levels, at_estimate.check)
-        if (
-            not agreement.agrees
-            and simulation.step_2_agrees
-            and (plain := problem.experiment.general())
-        ):
-            self._history.append(
-                Setback("wrong_shortcut", "general_route", chains.draws[..., 0].size)
-            )
-            self._start(replace(problem, experiment=plain))
-            return self.solve(progress)
+        agreement = simulation.compare(levels, at_estimate)
+        if plain and not agreement.agrees and simulation.step_2_agrees:
+            return self._without_shortcuts(plain, chains.draws[..., 0].size)
         return Posterior(
             chains,
             self._prior_draws,
@@ -113,6 +114,20 @@ class Solver:
             None if problem.unknowns.offsets else self._maximum(chains, finer),
             self._history,
         )
+
+    def _with_the_same_step_2(self, finer: Evaluator, level: int, inner: int) -> Evaluator | None:
+        """The next level with Step 2 as it is, if its quadrature was not what was too coarse."""
+        if not self.problem.experiment.has_quadrature or self._checked is None:
+            return None
+        cheaper = Evaluator(self.problem, self.problem.likelihood(level, inner))
+        gaps = self._potentials(finer, self._checked) - self._potentials(cheaper, self._checked)
+        error = accuracy.Error(3 * gaps.mean(), 3 * gaps.std(ddof=1), len(self.problem.response))
+        return None if error.matters else cheaper
+
+    def _without_shortcuts(self, plain: Experiment, discarded: int) -> Posterior:
+        self._history.append(Setback("wrong_shortcut", "general_route", discarded))
+        self._start(replace(self.problem, experiment=plain))
+        return self.solve(self._progress)
 
     def _maximum(self, chains: Chains | Resampled, finer: Evaluator) -> Maximum:
         unemulated = self._emulation.exact_target() if self._emulation else None
@@ -259,7 +274,8 @@ class Solver:
                 return self._potentials(finer, y) - self._potentials(self.exact, y)
             return self._potentials(finer, y) - in_parallel(self._target.potential, y)
 
-        found = gaps(self._some(draws, _CHECK_DRAWS))
+        self._checked = self._some(draws, _CHECK_DRAWS)
+        found = gaps(self._checked)
         if 1 / _CLOSE_CALL < found.std(ddof=1) / accuracy.MOST_DISTORTION < _CLOSE_CALL:
             found = np.append(found, gaps(self._some(draws, _MORE_CHECK_DRAWS)))
         return accuracy.Error(found.mean(), found.std(ddof=1), len(self.problem.response))

@@ -120,5 +120,6 @@ class Crossings(Route):
             setup.mind.thresholds(arguments),
             low + (high - low) * np.linspace(0, 1, _NODES[setup.level]),
             _ROOTS[setup.level],
+            smooth=setup.mind.rule is None,
         )
         return found._replace(roots=at(found.roots))

@@ -22,8 +22,8 @@ from ..world import Values, split
 from .interpolation import Bucket, cubic_weights, probes_for
 from .route import Group, Mixture, Route, Setup, TrialByTrial, blockwise, example, pytree, static
 
-_TABLE = (32, 96, 320)
-_PROBES = (16, 32, 128)
+_TABLE = (32, 96, 320, 1000)
+_PROBES = (16, 32, 128, 384)
 _SPACING = (5 / 12, 0.18, 0.1, 0.04, 0.02)
 _REACH = (5.0, 7.0, 11.0, 20.0, 37.0)
 _SHORTER_REACH = (5.0, 5.8, 6.6, 7.3, FARTHEST)
@@ -68,7 +68,7 @@ class Estimates(TrialByTrial):
 @pytree
 class TabulatedEstimates(Route):
     """For Gaussian noise: ŝ(x) is tabulated once for each set of arguments, and stimuli are
-    interpolated between a few probes. The finest levels leave both shortcuts out."""
+    interpolated between a few probes. The finest level leaves both shortcuts out."""
 
     name = Estimates.name
     grain = 64

@@ -39,7 +39,7 @@ class Linear(Route):
             places.append(start + place)
             start += rows.size
         # Levels differ only in how Step 2 guards against rounding, so they share compiled code.
-        setup = setup.at(2 * (setup.level > 1))
+        setup = setup.at(int(setup.level > 1))
         return cls(setup, groups, np.concatenate(places))
 
     def rows(self, trials: np.ndarray) -> np.ndarray:

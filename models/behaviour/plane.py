@@ -54,7 +54,11 @@ class Plane(TrialByTrial):
 
         def line(offset: Array) -> Array:
             found = roots.regions(
-                lambda t: variable(t * along + offset * aside), thresholds, nodes, _ROOTS[level]
+                lambda t: variable(t * along + offset * aside),
+                thresholds,
+                nodes,
+                _ROOTS[level],
+                smooth=mind.rule is None,
             )
             return jax.vmap(lambda region: region.mass(normal_cdf))(found)
 

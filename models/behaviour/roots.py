@@ -67,10 +67,12 @@ def positive(f: Callable[[Array], Array], nodes: Array, most: int, smooth: bool)
     rises = jnp.where(jnp.arange(most) < passed[-1], above[before + 1] - above[before], 0)
 
     def narrow(bracket: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
+        """A root may lie in a thin band of ties, which the bracket then keeps inside."""
         low, step = bracket[0], bracket[1] / _WAYS
         inside = share(signs(low[:, None] + step[:, None] * jnp.arange(1, _WAYS)))
-        unchanged = jnp.cumsum(inside != above[before][:, None], axis=1) == 0
-        return (low + step * unchanged.sum(1), step), None
+        first = jnp.sum(jnp.cumsum(inside != above[before][:, None], axis=1) == 0, axis=1)
+        last = jnp.sum(jnp.cumsum(inside == above[before + 1][:, None], axis=1) == 0, axis=1)
+        return (low + step * first, step * (last + 1 - jnp.minimum(first, last))), None
 
     bracket = nodes[before], nodes[before + 1] - nodes[before]
     low, step = jax.lax.stop_gradient(jax.lax.scan(narrow, bracket, length=_ROUNDS)[0])
@@ -97,7 +99,7 @@ def share(margin: Array) -> Array:
 
 
 def regions(
-    variable: Callable[[Array], Array], thresholds: Array, nodes: Array, most: int
+    variable: Callable[[Array], Array], thresholds: Array, nodes: Array, most: int, smooth: bool
 ) -> Positive:
     """The positive set of each margin of `variable`: a `Positive` with a leading axis [margin]."""
     variable = jax.jit(variable)
@@ -106,6 +108,8 @@ def regions(
     most *= scores[0] - 1 if scores else 1
 
     def one(j: Array) -> Positive:
-        return positive(lambda x: margins(variable(x), thresholds)[j], nodes, most, not scores)
+        return positive(
+            lambda x: margins(variable(x), thresholds)[j], nodes, most, smooth and not scores
+        )
 
     return jax.vmap(one)(jnp.arange((scores or thresholds.shape)[0]))

@@ -16,9 +16,11 @@ from . import roots
 from .route import Group, Mixture, Route, Setup, TrialByTrial, example, pytree, static
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
-_BLUR = (0.14, 0.1, 0.05, 0.02, 0.005)
-"""The SD of the smoothing of a threshold, as a fraction of the decision variable's."""
+_BLUR = (0.14, 0.1, 0.05, 0.02, 0.0)
+"""The SD of the smoothing of a threshold, as a fraction of the decision variable's. The finest
+level has none, so its only error is that of sampling, at most 0.002."""
 _POINTS_IN_A_KERNEL = 60
+_DECISIVE = 300.0
 _BITS = 23
 _MOST_UNROLLED = 24
 """Evaluations of the program for one item."""
@@ -80,8 +82,10 @@ class Sobol(TrialByTrial):
             return self._estimates(arguments, variable, weight, smooth)
         margin = jax.vmap(roots.margins, (0, None))(variable, mind.thresholds(arguments))
         width = arguments.get("decision_noise")
-        if smooth:
-            least = _BLUR[self.setup.level] * _spread(margin)
+        if smooth and _BLUR[self.setup.level]:
+            # A hypothesis that is ruled out has a huge margin, which says nothing of the scale.
+            limit = _DECISIVE if self.setup.in_log_odds else np.inf
+            least = _BLUR[self.setup.level] * _spread(margin.clip(-limit, limit))
             width = least if width is None else _larger(least, width)
         return self.setup.responses(margin, width, weight)
 
@@ -114,9 +118,8 @@ def _larger(a: Array, b: Array) -> Array:
 def _spread(margin: Array) -> Array:
     """The scale on which margins [point, margin] vary near zero, whatever their tails."""
     variance = margin.var(0) + 1e-100
-    # A geometric mean to start from, since a hypothesis that is ruled out has a huge margin.
-    typical = 3 * jnp.exp(jnp.mean(jnp.log(margin**2 + 1e-100), axis=0))
-    for _ in range(3):
+    typical = variance
+    for _ in range(4):
         # Converges on a smooth median of the squared margins.
         beyond = jnp.mean(margin**2 / (margin**2 + typical), axis=0)
         typical = typical * jnp.minimum((beyond / (1 - beyond + 1e-9)) ** 1.5, 1e3) + 1e-100

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -55,19 +56,26 @@ def variance(marginal: Marginal, arguments: Arguments, fixed: Values) -> Array:
 
 
 def modes(marginal: Marginal, arguments: Arguments, fixed: Values) -> tuple[Array, Array]:
-    """Maxima of p(s | fixed), the highest among them, and their log heights: both [candidate]."""
+    """Maxima of p(s | fixed), the highest among them, and their log heights: both [candidate].
+
+    One search starts from each combination of the discrete latents, so that it visits every
+    component of a mixture, however narrow.
+    """
     name = str(marginal.joint.target)
     site, latents = marginal.program.sites(arguments)[name], marginal.latents(arguments, fixed)
     if site.values:
         values = jnp.array(site.values)
         heights = jax.vmap(lambda s: marginal.log_density(arguments, {**fixed, name: s}))(values)
         return 1.0 * values[jnp.argmax(heights), None], jnp.zeros(1)
-    if site.family is dist.Normal and all(
-        method == "gaussian" or (s.family and s.values and not s.shape and "(" not in s.name)
-        for s, method in latents
-    ):
-        return _climb_gaussians(marginal, name, arguments, fixed)
-    return _search(marginal, name, arguments, fixed)[None], jnp.zeros(1)
+    discrete = [s for s, _ in latents if s.values and not s.shape]
+    combinations = np.array(list(itertools.product(*(s.values or () for s in discrete))), int)
+    components = {s.name: jnp.asarray(combinations[:, i]) for i, s in enumerate(discrete)}
+    if site.family is dist.Normal and all(m == "gaussian" or s in discrete for s, m in latents):
+        find = partial(_climb, marginal, name, arguments, fixed, len(combinations))
+        return jax.vmap(find, axis_size=len(combinations))(components)
+    find = partial(_search, marginal, name, arguments, fixed)
+    peaks, heights = jax.vmap(find, axis_size=len(combinations))(components)
+    return peaks[jnp.nanargmax(heights), None], jnp.zeros(1)
 
 
 def _on_circle(marginal: Marginal, arguments: Arguments, value: Array) -> Array:
@@ -78,38 +86,39 @@ def _on_circle(marginal: Marginal, arguments: Arguments, value: Array) -> Array:
     return middle + wrap(value - middle, period)
 
 
-def _climb_gaussians(
-    marginal: Marginal, site: str, arguments: Arguments, fixed: Values
+def _climb(
+    marginal: Marginal,
+    site: str,
+    arguments: Arguments,
+    fixed: Values,
+    count: int,
+    component: Values,
 ) -> tuple[Array, Array]:
-    """The posterior is a mixture of Gaussians. One ascent starts at each component's mean."""
-    discrete = [s for s, _ in marginal.latents(arguments, fixed) if s.values]
-    combinations = np.array(list(itertools.product(*(s.values or () for s in discrete))), int)
+    """Newton's method, for a posterior that is a mixture of `count` Gaussians."""
+    told = {**fixed, **component}
 
-    def climb(combination: Array) -> tuple[Array, Array]:
-        told = {**fixed, **{s.name: combination[i] for i, s in enumerate(discrete)}}
+    def height(s: Array) -> Array:
+        whole = marginal.log_density(arguments, {**fixed, site: s})
+        own = marginal.log_density(arguments, {**told, site: s})
+        # At the highest mode some component has at least an even share and pays nothing. The
+        # others stay near home, so each ascent's result is a smooth function of what is seen.
+        return whole - jnp.maximum(whole - own - np.log(count), 0) ** 2
 
-        def height(s: Array) -> Array:
-            whole = marginal.log_density(arguments, {**fixed, site: s})
-            own = marginal.log_density(arguments, {**told, site: s})
-            # At the highest mode some component has at least an even share and pays nothing. The
-            # others stay near home, so each ascent's result is a smooth function of what is seen.
-            return whole - jnp.maximum(whole - own - np.log(len(combinations)), 0) ** 2
+    # Between two modes the curvature vanishes; the component's own then bounds the step.
+    least = 0.3 / variance(marginal, arguments, told)
 
-        # Between two modes the curvature vanishes; the component's own then bounds the step.
-        least = 0.3 / variance(marginal, arguments, told)
+    def newton(s: Array, _: None) -> tuple[Array, None]:
+        slope, curvature = jax.jvp(_derivative(height), (s,), (jnp.ones(()),))
+        options = s + slope / jnp.maximum(-curvature, least) * np.array([1, 0.3, 0.05])
+        return options[jnp.argmax(jax.vmap(height)(options))], None
 
-        def newton(s: Array, _: None) -> tuple[Array, None]:
-            slope, curvature = jax.jvp(_derivative(height), (s,), (jnp.ones(()),))
-            options = s + slope / jnp.maximum(-curvature, least) * np.array([1, 0.3, 0.05])
-            return options[jnp.argmax(jax.vmap(height)(options))], None
-
-        peak = jax.lax.scan(newton, mean(marginal, arguments, told), length=_NEWTON_STEPS)[0]
-        return peak, height(peak)
-
-    return jax.vmap(climb)(jnp.asarray(combinations))
+    peak = jax.lax.scan(newton, mean(marginal, arguments, told), length=_NEWTON_STEPS)[0]
+    return peak, height(peak)
 
 
-def _search(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) -> Array:
+def _search(
+    marginal: Marginal, site: str, arguments: Arguments, fixed: Values, component: Values
+) -> tuple[Array, Array]:
     """Any posterior. Adaptive quadrature puts nodes on every peak; the highest few are narrowed."""
     set_size, period = arguments["set_size"], marginal.joint.period
 
@@ -118,7 +127,7 @@ def _search(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) 
         return marginal.log_density({**inputs[0], "set_size": set_size}, seen)
 
     frozen = jax.lax.stop_gradient((dict(arguments), dict(fixed)))
-    still = {**frozen[0], "set_size": set_size}, frozen[1]
+    still = {**frozen[0], "set_size": set_size}, {**frozen[1], **component}
     centre, unit = mean(marginal, *still), jnp.sqrt(jnp.abs(variance(marginal, *still)))
     unit = jnp.fmin(unit + 1e-14 * jnp.abs(centre), (period or np.inf) / 4)
 
@@ -151,4 +160,5 @@ def _search(marginal: Marginal, site: str, arguments: Arguments, fixed: Values) 
         top + step * np.array([-1.0, 0.0, 1.0])
     )
     vertex = step * (right - left) / (2 * jnp.maximum(2 * middle - left - right, 1e-12))
-    return _on_circle(marginal, arguments, top + vertex - jax.lax.stop_gradient(vertex))
+    top += vertex - jax.lax.stop_gradient(vertex)
+    return _on_circle(marginal, arguments, top), found[-1].max()

@@ -62,7 +62,7 @@ class Joint:
             elif name in self.in_turns:
                 value, terms[name] = place_on_circle(base, coordinates[name])
             else:
-                component = coordinates.get(component_of(name))
+                component = {**coordinates, **fixed}.get(component_of(name))
                 value, terms[name] = place(base, coordinates[name], component)
             return value
 

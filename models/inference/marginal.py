@@ -62,7 +62,7 @@ class Marginal:
         hidden += [
             Site(component_of(s.name), s.shape, dist.Categorical, tuple(range(s.components)))
             for s in hidden
-            if s.components
+            if s.components and component_of(s.name) not in fixed
         ]
         latents = [(site, methods.get(site.name, "enumerated")) for site in hidden]
         return sorted(latents, key=lambda pair: (len(pair[0].shape), _OUTERMOST_FIRST[pair[1]]))
@@ -111,7 +111,7 @@ class Marginal:
             if site.values:
                 return integrals.enumerated(partial(self.each, f), site.values)
             if method == "gaussian":
-                return integrals.gaussian(partial(self.each, f), recentred=self.level > 1)
+                return integrals.gaussian(partial(self.each, f), recentred=self.level > 0)
             if method == "circular":
                 return integrals.circular(partial(self.each, f))
             frozen = partial(over, jax.lax.stop_gradient(inputs))

@@ -27,6 +27,7 @@ def grid(
     if period is not None:
         landmarks = (landmarks + period / 2) % period - period / 2
     nodes = np.concatenate([draws, tails, landmarks])
+    nodes = np.concatenate([nodes, [2 * nodes.min(0) - centre, 2 * nodes.max(0) - centre]])
     nodes = nodes if period is None else nodes.clip(-period / 2, period / 2)
     height = f(nodes)
     for done in range(_MOST_ROUNDS + 1):

@@ -268,14 +268,15 @@ def test_a_fit_that_stops_short_says_so(trials):
     assert not fit.converged and "Do not trust this fit" in fit.report()
 
 
-def test_a_likelihood_that_disagrees_with_its_program_is_caught():
+def test_a_shortcut_that_fails_at_one_set_size_is_dropped():
     def odd_at_two(set_size, sigma):
         models.visual_search.visual_search(set_size, sigma * (4 if set_size == 2 else 1))
 
     model = models.Observer(odd_at_two, "target_present", {"sigma": dist.LogNormal(1, 1)})
     trials = models.VisualSearch().simulate(pd.DataFrame({"set_size": [2, 3] * 50}), sigma=4.0)
-    with pytest.warns(fitting.FitWarning, match="differs from direct simulation"):
-        fitting.fit(model, trials, progress=False)
+    notes = fitting.fit(model, trials, progress=False).notes
+    assert "wrong_shortcut" in [setback.cause for setback in notes.history]
+    assert notes.route == "quasi-Monte Carlo" and notes.simulation_agrees
 
 
 def test_subjects_are_fitted_one_by_one_and_missed_trials_are_counted(fit, trials):

@@ -152,11 +152,11 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
 
     gradient = evaluate(levels)[1]
     for name, value in levels.items():
-        step = 1e-4 * value
+        step = 1e-3 * value
         ahead, behind = (evaluate({**levels, name: value + s})[0][0] for s in (step, -step))
         # Per unit of log parameter. Grids follow the parameters without being differentiated.
         assert (gradient[name] * value).item() == pytest.approx(
-            float(ahead - behind) / 2e-4, rel=0.01, abs=0.01
+            float(ahead - behind) / 2e-3, rel=0.01, abs=0.01
         ), name
 
 
