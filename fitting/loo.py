@@ -42,8 +42,8 @@ def _chunk(log_likelihood: np.ndarray, tail: int) -> np.ndarray:
     with np.errstate(all="ignore"):
         k, scale = _pareto(heaviest - cutoff)
         quantiles = np.expm1(-k * np.log1p(-(np.arange(tail) + 0.5) / tail)) / k
-    # Where the heaviest draws tie, the weights are bounded and need no smoothing.
-    tied = ~np.isfinite(k)
+    # Where the heaviest draws tie but for rounding, the weights are bounded and need no smoothing.
+    tied = ~np.isfinite(k) | (cutoff > 1 - 1e-9)
     smoothed = np.where(tied, heaviest, np.minimum(cutoff + scale * quantiles, 1))
     total = smoothed.sum(1) + weight[:, tail:].sum(1)
     elpd = least[:, 0] + np.log(((smoothed / heaviest).sum(1) + draws - tail) / total)

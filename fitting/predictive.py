@@ -58,7 +58,9 @@ def bind(
             parts.offsets[number] = np.hstack([parts.offsets[number], fresh])
         index[name], drawn[name] = layout.index, layout.predictor.levels(parts)
     fixed = {name: value.levels for name, value in held.items()}
-    draws = [fixed | {name: v[i] for name, v in drawn.items()} for i in range(len(rows))]
+    draws: list[Levels] = [
+        fixed | {name: v[i] for name, v in drawn.items()} for i in range(len(rows))
+    ]
     experiment = binding.experiment(model, displays, index, draws[0])
     experiment = replace(experiment, span=binding.response_span(model.definition, fit.displays))
     return experiment, draws

@@ -24,7 +24,7 @@ from .world import Values
 
 _MOST_SET_SIZES, _MOST_VALUES = 8, 24
 _REPEATS, _FEWEST_REPEATS = 1024, 64
-_FAST_TERMS, _REFERENCE_TERMS, _MOST_REFERENCE_TERMS = 4e7, 1e6, 3e7
+_FAST_TERMS, _REFERENCE_TERMS, _MOST_REFERENCE_TERMS = 1.5e7, 1e6, 3e7
 """The work allowed: for deciding all draws, for the reference's posteriors, and for one of them."""
 _MOST_MEASUREMENTS = 24
 _QUANTILES = (0.1, 0.5, 0.9)
@@ -35,7 +35,7 @@ IMPOSSIBLE = (
 )
 UNRESOLVED = (
     "The observer's posterior could not be computed accurately: it differs from a brute-force"
-    " calculation at every resolution. Simplify the program's latents, or widen its narrowest noise."
+    " calculation at every resolution. Simplify the latents, or widen the narrowest noise."
 )
 
 

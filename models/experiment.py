@@ -1,6 +1,7 @@
 """An observer facing a table of trials: the link from parameter values to behaviour."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Experiment:
         return bool(mind.derived) and not mind.marginal.is_exact(example(self.design), fixed)
 
     def behaviour(self, level: int, inner: int | None = None) -> Behaviour:
-        """Step 3 at one level of resolution, and Step 2 at `inner`. Equal trials are computed once."""
+        """Step 3 at one `level`, and Step 2 at `inner`. Equal trials are computed once."""
         design, columns = self.symmetry.on_design(self.design, self.columns)
         exchangeable = self.setup.pooling in ("sum", "max")
         design, kind = (design.sorted() if exchangeable else design).distinct()
@@ -88,8 +89,8 @@ class Experiment:
         return np.where(lapsed, rng.integers(count, size=response.shape), response)
 
 
-def respond(behaviour: Behaviour, parameters: Levels, calls: int = 1) -> Choices | Reproductions:
-    """`calls` says how many of the same shape will be made."""
+def respond(behaviour: Behaviour, parameters: Levels, calls: int = 1) -> Any:
+    """`Choices` or `Reproductions`. `calls` says how many of the same shape will be made."""
     return _respond(calls * behaviour.route.work)(behaviour, parameters)
 
 

@@ -161,7 +161,7 @@ class Search:
 
 @dataclass(frozen=True)
 class RelativeRule:
-    """A researcher's rule, which sees the measurements and the distractors relative to the target."""
+    """A researcher's rule, which sees measurements and distractors relative to the target."""
 
     rule: Callable[..., Any]
     search: Search

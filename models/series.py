@@ -13,7 +13,7 @@ from scipy import special
 
 
 def polynomial(coefficients: Any, x: Array) -> Array:
-    """Σ coefficients[k] xᵏ, by Estrin's scheme. Horner's is a chain too long for XLA to simplify."""
+    """Σ coefficients[k] xᵏ, by Estrin's scheme. Horner's chain is too long for XLA."""
     terms = list(coefficients)
     while len(terms) > 1:
         pairs = [low + high * x for low, high in zip(terms[::2], terms[1::2], strict=False)]

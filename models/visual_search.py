@@ -17,6 +17,7 @@ from . import search_displays
 from .noises import noise, wrap
 from .observer import Observer
 from .parameters import PRIOR, SIGMA, Parameter, Scale
+from .search_displays import RelativeRule
 from .settings import one_of
 from .table import Displays
 from .views import View
@@ -148,9 +149,8 @@ class VisualSearch(Observer):
         else:
             priors["prior"] = replace(PRIOR, about="belief that the target is present")
         if rule != "optimal":
-            own = callable(rule)
-            options["rule"] = search_displays.RelativeRule(rule, search) if own else RULES[rule]
-            options.setdefault("criterion", "zero" if own else "fixed")
+            options["rule"] = RelativeRule(rule, search) if callable(rule) else RULES[rule]
+            options.setdefault("criterion", "zero" if callable(rule) else "fixed")
         infer = "target_present" if report == "presence" else "location"
         self.build(visual_search, infer, priors, settings, options, max_of_measurements)
 

@@ -54,7 +54,7 @@ class Counts(TrialByTrial):
 
         low, high = quantiles(-_REACH[setup.level]), quantiles(_REACH[setup.level])
         stride = (high - low) // widths + 1
-        points = low + stride * np.indices(widths).reshape(len(widths), -1).T
+        points = low + stride * np.indices(tuple(widths)).reshape(len(widths), -1).T
 
         def one(values: Array) -> tuple[Array, Array]:
             seen, log_chance = world.weigh(arguments, {**stimuli, **split(values, sources)}, {})

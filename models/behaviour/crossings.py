@@ -106,7 +106,7 @@ class Crossings(Route):
         return centre, width[None]
 
     def _regions(self, cell: tuple[Values, Array, Array, Array | None]) -> roots.Positive:
-        """With a `unit`, the noise grows with the stimulus, and nodes are even in asinh(x / unit)."""
+        """Noise that grows with the stimulus has a `unit`: nodes are even in asinh(x / unit)."""
         setup, (arguments, low, high, unit) = self.setup, cell
         arguments = {**arguments, **_ONE}
 

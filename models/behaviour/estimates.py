@@ -159,11 +159,13 @@ def _widened(
     plain = jax.lax.stop_gradient(read(z)[0])
     filled = setup.motor_noise(arguments, plain) / gaps(plain)
     least = _BLUR_AT_A_JUMP**2 * (plain.shape[-1] > 1)
-    blur = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled.min() ** 2, least)))
+    needed = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled**2, least)))
+    # The far tails widen their own nodes, for they hold too little mass to change the variance.
+    blur = jnp.max(needed * (np.abs(z) <= _REACH[0])[:, None])
     shrink = jnp.sqrt(1 - (blur * (z[1] - z[0])) ** 2)
     estimate, height = read(shrink * z)
 
-    gap = gaps(estimate) * blur / shrink
+    gap = gaps(estimate) * jnp.maximum(blur, needed) / shrink
     sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
     lead = height - height.mean(-1, keepdims=True)
     change = jnp.asarray(jnp.gradient(lead, axis=1))

@@ -79,8 +79,8 @@ class Setup:
         """The same for one decision, which a heuristic rule makes without a posterior."""
         if not self.mind.derived:
             return arguments["set_size"]
-        searched = self.mind.readout == "map" and "estimate" in self.mind.derived
-        return self.cost(arguments) * (4 if searched else 1)
+        passes = {"estimate": 6 if self.mind.readout == "map" else 1, "estimate_sd": 3}
+        return self.cost(arguments) * sum(passes.get(name, 1) for name in self.mind.derived)
 
     @property
     def in_log_odds(self) -> bool:

@@ -67,6 +67,6 @@ def _turns(
 
         trace = program.run(arguments, choose)
         noises = [part for m in measured for part in parts_of(trace[m]["fn"]) if period_of(part)]
-        return jnp.concatenate([jnp.ravel(part.loc) / period_of(part) for part in noises])
+        return jnp.concatenate([jnp.ravel(part.loc) / (period_of(part) or 1) for part in noises])
 
     return jnp.hstack([jax.vmap(partial(centres, end))(values) for end in (0, -1)])

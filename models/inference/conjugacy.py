@@ -97,7 +97,7 @@ class _Proof:
             site.shape and name in self._latents and (site.components or site.discrete)
             for name, site in sites.items()
         )
-        order = sorted(self._latents[::-1], key=lambda name: not sites[name].shape)
+        order = sorted(self._latents, key=lambda name: len(sites[name].shape))[::-1]
         for name in (name for name in order if not sites[name].discrete):
             gaussian, circular = (
                 {name, *(other for other in found if found[other] == method)}

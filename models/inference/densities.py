@@ -12,6 +12,7 @@ from jax.scipy.special import logsumexp
 
 from ..noises import wrap
 from ..program import MIXTURES, elementary, is_transformed
+from ..series import log
 
 IMPOSSIBLE = -1e30
 """Stands for log 0, which would make gradients NaN."""
@@ -105,12 +106,12 @@ def _soft_uniform(uniform: Any, value: Array, softness: float) -> Array:
     above, below = (
         (end / (softness * length)) for end in (value - uniform.low, uniform.high - value)
     )
-    found = jax.nn.log_sigmoid(above) + jax.nn.log_sigmoid(below) - jnp.log(length)
     beyond = -jnp.minimum(above, below)
+    found = -log(1 + jnp.exp(jnp.minimum(beyond, _SOFT_REACH))) - jnp.log(length)
     return jnp.where(beyond < _SOFT_REACH, found, _outside(beyond))
 
 
 def _outside(distance: Array) -> Array:
     """A logarithm tells near from far in any unit."""
-    far = jnp.log(jnp.maximum(jax.lax.stop_gradient(distance), 1e-40) / 1e-40)
+    far = log(jnp.maximum(jax.lax.stop_gradient(distance), 1e-40) / 1e-40)
     return OUTSIDE * (10 + far)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
 
+from ..compiling import kept
 from ..series import log, log_i0e
 from . import panels
 from .densities import IMPOSSIBLE
@@ -54,8 +55,10 @@ def circular(at: AtNodes) -> Array:
 
 def adaptive(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], level: int) -> Array:
     """Any f, by adaptive quadrature. `frozen` is f without gradients, for choosing the nodes."""
-    nodes, log_weights = panels.rule(frozen, shape, level)
-    return logsumexp(jax.vmap(f)(nodes) + log_weights, axis=0)
+    nodes, weights = panels.rule(frozen, shape, level)
+    height = kept(jax.vmap(f)(nodes))
+    top = jax.lax.stop_gradient(height.max(0))
+    return top + jnp.log(jnp.sum(weights * jnp.exp(height - top), axis=0))
 
 
 def zoomed(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], count: int) -> Array:

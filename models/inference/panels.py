@@ -15,6 +15,7 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from numpy.polynomial import chebyshev
 
+from ..compiling import kept
 from .densities import IMPOSSIBLE, OUTSIDE
 
 TOLERANCE = (1e-4, 1e-4, 1e-5, 1e-6, 1e-7)
@@ -58,7 +59,7 @@ def cost(level: int) -> int:
 
 
 def rule(f: Callable[[Array], Array], shape: tuple[int, ...], level: int) -> tuple[Array, Array]:
-    """Nodes y and log weights for ∫ exp f dy over the real line: two of [node, *shape].
+    """Nodes y and weights for ∫ exp f dy over the real line: two of [node, *shape].
 
     `f` maps an array of `shape` to one of the same shape, and must carry no gradient.
     """
@@ -99,20 +100,28 @@ def rule(f: Callable[[Array], Array], shape: tuple[int, ...], level: int) -> tup
     used, best = panels.mass >= panels.mass.max(0) - 60, slots == panels.mass.argmax(0)
     low, high = (jnp.where(used, end, jnp.sum(end * best, axis=0)) for end in panels[:2])
     t = (low + high) / 2 + (high - low) / 2 * _column(_NODES, low.shape)
-    weight = _column(_WEIGHTS, low.shape) * (high - low) / 2 * jnp.cosh(t)
-    log_weight = jnp.where(used, jnp.log(weight), -jnp.inf)
-    return jnp.sinh(t).reshape(-1, *shape), log_weight.reshape(-1, *shape)
+    y, slope = _unwarped(t)
+    weight = used * _column(_WEIGHTS, low.shape) * (high - low) / 2 * slope
+    return y.reshape(-1, *shape), weight.reshape(-1, *shape)
+
+
+def _unwarped(t: Array) -> tuple[Array, Array]:
+    """sinh t and cosh t, from the one function that XLA works out quickly."""
+    power = jnp.exp(t)
+    sinh = jnp.where(jnp.abs(t) < 1e-3, t + t**3 / 6, (power - 1 / power) / 2)
+    return kept(sinh), (power + 1 / power) / 2
 
 
 def _assess(f: Callable[[Array], Array], low: Array, high: Array) -> _Panels:
     half = (high - low) / 2
     t = low + half * (1 + _column(_WITH_NEIGHBOURS, low.shape))
-    height = jax.vmap(f)(jnp.sinh(t).reshape(-1, *low.shape[1:])).reshape(t.shape)
+    y, slope = _unwarped(t)
+    height = kept(jax.vmap(f)(y.reshape(-1, *low.shape[1:])).reshape(t.shape))
     defined = (height > IMPOSSIBLE) & (height < jnp.inf)
-    height = jnp.where(defined, height + jnp.log(jnp.cosh(t)), IMPOSSIBLE)
+    height = jnp.where(defined, height, IMPOSSIBLE)
     own, possible = height[1:-1], height > OUTSIDE
     top = own.max(0)
-    size, relative = top + jnp.log(half), jnp.exp(own - top)
+    size, relative = top + jnp.log(half), kept(jnp.exp(own - top) * slope[1:-1])
     mass = size + jnp.log(_apply(_WEIGHTS, relative))
     error = size + jnp.log(jnp.abs(_apply(_ERROR, relative)) + 1e-300)
 
@@ -124,7 +133,7 @@ def _assess(f: Callable[[Array], Array], low: Array, high: Array) -> _Panels:
 
     falls = own - height[:-2], own - height[2:]
     fall = jnp.maximum(falls[0] * possible[:-2], falls[1] * possible[2:])
-    peak = jnp.where(fall > 2, own + 2 * fall + jnp.log(half), -jnp.inf)
+    peak = jnp.where(fall > 2, own + 2 * fall + jnp.log(half) + jnp.abs(t[1:-1]), -jnp.inf)
     nearing = jnp.where(jnp.maximum(*falls) > -1e-6 * own, -OUTSIDE, -jnp.inf)
     peak = jnp.where(possible[1:-1], peak, nearing)
     doubt = jnp.maximum(doubt, jnp.where(jnp.minimum(*falls) > 0, peak, -jnp.inf).max(0))

@@ -8,7 +8,7 @@ from observerzoo.models import checking, reference
 from observerzoo.models.compiling import in_double
 
 ROWS = 6
-MOST_DRAWS, FEWEST_DRAWS, WORK = 16384, 2048, 4e7
+MOST_DRAWS, FEWEST_DRAWS, WORK = 16384, 1024, 2e7
 POSTERIOR_ERROR, ESTIMATE_ERROR = 1e-3, 5e-3
 """In a probability, and in posterior SDs."""
 ERROR = 0.01
