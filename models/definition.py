@@ -120,9 +120,14 @@ def define(
     given = tuple(dict(options["given"] or {}).items())
     _check_report(site, report, rule, options["readout"])
     asked = {"estimate", "estimate_sd"} & (rule.arguments.keys() if rule else set())
-    joint = Joint(belief)
+    # A known site that no latent affects is no evidence, and its density may well overflow.
+    parents, believed = belief.parents(arguments), belief.sites(arguments).keys() - set(world.known)
+    joint = Joint(
+        belief, unseen=tuple(n for n in world.known if not ancestors(parents, (n,)) & believed)
+    )
     if not site.values or asked or (report == "estimate" and rule is None):
-        joint = Joint(belief, infer, circles.period(belief, infer, world.measurement, arguments))
+        period = circles.period(belief, infer, world.measurement, arguments)
+        joint = replace(joint, target=infer, period=period)
     mind = Mind(Marginal(joint), infer, report, given, rule, readout=options["readout"])
     mind.marginal.latents(arguments, mind.fixed(dict.fromkeys(world.seen)))
     if site.values and report == "choice":

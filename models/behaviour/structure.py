@@ -164,7 +164,12 @@ def _for_any_noise(setup: Setup, arguments: Arguments, sources: list[Site]) -> t
         return Sobol
     if setup.mind.report == "estimate":
         return Estimates if size(sources) == 1 else Sobol
-    return Plane if size(sources) <= 2 and "decision_noise" not in arguments else Sobol
+    # Quadrature across lines needs many of them where the noise has corners, too many to afford
+    # with quadrature in Step 2 as well.
+    fixed = setup.mind.fixed(dict.fromkeys(setup.world.seen))
+    cheap = not setup.mind.derived or setup.mind.marginal.is_exact(arguments, fixed)
+    most = 2 if cheap or all(site.family in _NOISES for site in sources) else 1
+    return Plane if size(sources) <= most and "decision_noise" not in arguments else Sobol
 
 
 def _unit(setup: Setup, typical: np.ndarray) -> float:

@@ -56,6 +56,8 @@ def log_density(distribution: Any, value: Array, softness: float = 0.0) -> Array
         possible &= distribution.probs != 1 - value
     if isinstance(distribution, dist.CategoricalProbs):
         possible &= found > np.log(np.finfo(float).tiny) + 1
+    if support.is_discrete:
+        possible &= _has_valid_arguments(distribution)
     if support.is_discrete or distribution.event_dim:
         return jnp.where(possible, found, IMPOSSIBLE)
     low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
@@ -85,6 +87,22 @@ def log_weights(mixture: Any) -> Array:
     mixing = elementary(mixture.mixing_distribution)
     numbers = jnp.arange(mixture.mixture_size).reshape((-1,) + (1,) * len(mixing.batch_shape))
     return jnp.moveaxis(log_density(mixing, numbers), 0, -1)
+
+
+def _has_valid_arguments(distribution: Any) -> Any:
+    """A negative scale gives NaN by itself, but a negative rate gives a count of 0 a chance."""
+    valid = True
+    for name, allowed in distribution.arg_constraints.items():
+        if (
+            name in vars(distribution)
+            and hasattr(allowed, "lower_bound")
+            and not allowed.is_discrete
+        ):
+            value = getattr(distribution, name)
+            valid &= (value >= allowed.lower_bound) & (
+                value <= getattr(allowed, "upper_bound", np.inf)
+            )
+    return valid
 
 
 def _transformed(distribution: Any, value: Array, softness: float) -> Array:

@@ -167,8 +167,9 @@ class Mind:
     def may_be_impossible(self, arguments: Arguments, seen: Values) -> bool:
         """Whether something could be seen that no hypothesis allows."""
         sites = self.marginal.program.sites(arguments)
+        unseen = self.marginal.joint.unseen
         unbounded = (dist.Normal, dist.VonMises, Circular, dist.StudentT, dist.Laplace)
-        return any(sites[name].family not in unbounded for name in seen)
+        return any(sites[name].family not in unbounded for name in seen if name not in unseen)
 
     def ingredients(self, arguments: Arguments, seen: Values) -> dict[str, Array]:
         """What the decision is made from, by name."""

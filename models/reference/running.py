@@ -173,7 +173,7 @@ def _trace(
         return run.get_trace({**arguments, "set_size": set_size})
 
 
-def _validity(trace: dict[str, Any], names: Any) -> dict[tuple[str, str], Any]:
+def _validity(trace: dict[str, Any], names: Any, reduce: Any = jnp.all) -> dict[Any, Any]:
     """Whether each argument of each site's distribution is one that it can take."""
     found: dict[tuple[str, str], Any] = {}
     for name in names:
@@ -181,7 +181,12 @@ def _validity(trace: dict[str, Any], names: Any) -> dict[tuple[str, str], Any]:
             for argument, allowed in part.arg_constraints.items():
                 if argument in vars(part) and not dist.constraints.is_dependent(allowed):
                     key = name, f"{argument} of {type(part).__name__}"
-                    found[key] = found.get(key, True) & jnp.all(allowed(getattr(part, argument)))
+                    value = getattr(part, argument)
+                    # A rate of exactly 0 is well defined, though NumPyro may not allow it.
+                    valid = allowed(value) | (
+                        value == 0 if argument == "rate" and part.is_discrete else False
+                    )
+                    found[key] = reduce(valid) & found.get(key, True)
             if isinstance(part, dist.Uniform):
                 found[name, "range of Uniform"] = jnp.all(part.low < part.high)
         if not fn.support.is_discrete:
@@ -231,6 +236,9 @@ def _log_probs(program: Any, set_size: int, arguments: Values, fixed: Values, ro
             seeded = handlers.seed(program, 0)
             found, trace = compute_log_probs(seeded, given, {}, {**fixed, **values}, False)
         inside = {name: trace[name]["fn"].support(trace[name]["value"]) for name in found}
+        for (name, _), valid in _validity(trace, found, jnp.asarray).items():
+            if jnp.ndim(valid) <= jnp.ndim(found[name]) and trace[name]["fn"].support.is_discrete:
+                inside[name] &= valid
         return {name: jnp.where(inside[name], found[name], -jnp.inf) for name in found}
 
     return jax.vmap(one)(rows)
