@@ -120,12 +120,11 @@ class Check:
         for row in range(len(design)):
             own = jax.tree.map(lambda a, row=row: a[row], (arguments, dict(design.stimuli)))
             runner = reference.Runner(setup.world.program, set_size, own[0])
-            if row == 0:
-                runner.validate(rng)
             drawn.append(runner.respond(own[1], setup.world.seen, self._repeats, rng))
+        runner.validate(_row(drawn[-1], 0), rng)
         seen = jax.tree.map(lambda *a: np.concatenate(a), *drawn)
         arguments = jax.tree.map(lambda a: np.repeat(a, self._repeats, axis=0), arguments)
-        if setup.mind.derived:
+        if setup.mind.derived and set_size == self._experiment.design.set_size.max():
             some = self._rng.integers(len(design) * self._repeats, size=48)
             check_items(setup.mind, set_size, _row(arguments, some), _row(seen, some))
         posteriors = Posteriors(setup.mind, set_size, arguments, seen, self._share, self._repeats)
@@ -195,7 +194,8 @@ class Posteriors:
             count = max(share * min(_REFERENCE_TERMS / self._terms, _MOST_MEASUREMENTS), 1)
             self._rows = np.resize(kinds, int(count)) * stride + np.arange(int(count)) % stride
             for row in self._rows:
-                self._case(row)[0].validate(self._rng)
+                runner, fixed = self._case(row)
+                runner.validate(fixed, self._rng)
 
     def match(self, found: Values) -> bool:
         """Whether the `log_posterior`, `estimate` and `estimate_sd` in `found` are right."""

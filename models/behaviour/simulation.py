@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import jit, jit_once
+from ..compiling import jit_for, jit_once
 from ..design import Design, Levels
 from ..noises import normal_cdf
 from ..program import Arguments
@@ -52,10 +52,11 @@ def decisions(
 
     groups = Group.split(design, normals)
     order = np.argsort(design.set_size, stable=True)
-    decide = _DECIDE[often]
+    decide = _decide(np.inf if often else len(design) * repeats * setup.terms(example(design)))
     return np.concatenate([decide(setup, group, levels) for group in groups])[np.argsort(order)]
 
 
+@partial(jit_for, static_argnums=0)
 def _decide(setup: Setup, group: Group, levels: Levels) -> Array:
     world, mind = setup.world, setup.mind
 
@@ -76,6 +77,3 @@ def _decide(setup: Setup, group: Group, levels: Levels) -> Array:
         return jax.vmap(partial(once, arguments, stimuli))(normals)
 
     return group.map(trial, levels, group.extra.shape[1] * setup.terms(example(group)))
-
-
-_DECIDE = {False: jit_once(_decide, static_argnums=0), True: jit(_decide, static_argnums=0)}

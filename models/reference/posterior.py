@@ -89,10 +89,7 @@ def posterior(
     """p(`infer` | `fixed`), with `effort` times the usual nodes; None if no value is possible."""
     kinds = runner.kinds
     steps = _steps(kinds, fixed, infer) or []
-    fixed = {
-        name: np.broadcast_to(np.asarray(value, kinds[name].dtype), kinds[name].shape)
-        for name, value in fixed.items()
-    }
+    fixed, work = runner.typed(fixed), 30 * terms(runner, fixed, infer)
     items = max(kinds[name].shape for step in steps for name in step.names)
     drawn = {name for step in steps if step.how == "draw" for name in step.names}
     effective = [math.inf]
@@ -100,7 +97,7 @@ def posterior(
     def log_joint(values: Values, count: int) -> np.ndarray:
         """[count, *items]. What the items share is dealt out evenly among them."""
         total = np.zeros((count, *items))
-        for name, term in runner.log_probs(fixed, values).items():
+        for name, term in runner.log_probs(fixed, values, work).items():
             if name in drawn:
                 continue
             if items and term.shape[1:][-1:] == items:
@@ -120,7 +117,7 @@ def posterior(
             return {n: np.concatenate([v] * times) for n, v in values.items()}
 
         def prior(times: int) -> dict[str, np.ndarray]:
-            found = runner.draw({**fixed, **repeated(times)}, times * count, rng)
+            found = runner.draw(fixed, repeated(times), times * count, rng)
             return {n: found[n].reshape(times, count, *kind.shape) for n in step.names}
 
         def at(nodes: Values) -> np.ndarray:

@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.util import compute_log_probs
 
-from ..compiling import HANDLERS, jit, jit_once
+from ..compiling import HANDLERS, jit_for, jit_once
 
 Values = Mapping[str, Any]
 
@@ -64,30 +64,47 @@ class Runner:
         _refuse(valid)
         return values
 
-    def draw(self, held: Values, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Draws of every random site that is not `held`. A flat one gets an arbitrary value."""
-        return self._draw(held, count, rng)[0]
+    def draw(
+        self, fixed: Values, held: Values, count: int, rng: np.random.Generator
+    ) -> dict[str, np.ndarray]:
+        """Draws of the random sites that are neither `fixed` nor `held` at a value for each draw.
 
-    def validate(self, rng: np.random.Generator) -> None:
+        A flat site gets an arbitrary value.
+        """
+        return self._draw(fixed, held, count, rng)[0]
+
+    def validate(self, fixed: Values, rng: np.random.Generator) -> None:
         """Refuse a program that gives its distributions arguments they cannot take."""
-        valid = self._draw({}, _BATCH, rng)[1]
-        # The value of a flat site is arbitrary, and so is what follows from it.
+        valid = self._draw(fixed, {}, _BATCH, rng)[1]
+        # What follows from a flat site's arbitrary value may well be invalid.
         flat = any(kind.flat for kind in self.kinds.values())
         _refuse({k: v for k, v in valid.items() if not flat or k[1].startswith("probs of Cat")})
 
-    def _draw(self, held: Values, count: int, rng: np.random.Generator) -> Any:
-        # Every site is always passed, so that one compiled function serves whatever is held.
+    def _draw(self, fixed: Values, held: Values, count: int, rng: np.random.Generator) -> Any:
+        # Every other site is always passed, so that one compiled function serves whatever is held.
         values = {
             name: np.broadcast_to(np.asarray(held.get(name, 0), k.dtype), (count, *k.shape))
             for name, k in self.kinds.items()
+            if name not in fixed
         }
         flags = {name: name in held for name in values}
-        run = partial(_draw, self.program, self.set_size, self.arguments, flags)
+        run = partial(_draw, self.program, self.set_size, self.arguments, self.typed(fixed), flags)
         return _in_batches(run, (rng.integers(2**62, size=count), values))
 
-    def log_probs(self, fixed: Values, values: Values) -> dict[str, np.ndarray]:
-        """Each site's log density at `values`, and at `fixed`, which has no first axis."""
-        run = partial(_log_probs, self.program, self.set_size, self.arguments, fixed)
+    def typed(self, fixed: Values) -> dict[str, np.ndarray]:
+        """Values in their sites' shapes and types."""
+        kinds = self.kinds
+        return {
+            name: np.broadcast_to(np.asarray(value, kinds[name].dtype), kinds[name].shape)
+            for name, value in fixed.items()
+        }
+
+    def log_probs(self, fixed: Values, values: Values, work: float) -> dict[str, np.ndarray]:
+        """Each site's log density at `values`, and at `fixed`, which has no first axis.
+
+        `work` is about how many numbers such calls will make in all.
+        """
+        run = partial(_log_probs(work), self.program, self.set_size, self.arguments, fixed)
         return _in_batches(run, dict(values))
 
 
@@ -153,7 +170,9 @@ class _Hold(handlers.Messenger):
         super().__init__(fn)
 
     def process_message(self, site: dict[str, Any]) -> None:
-        if site["type"] == "sample" and _is_flat(site["fn"]):
+        if site["type"] != "sample":
+            return
+        if _is_flat(site["fn"]) or (site["name"] in self.held and site["name"] not in self.flags):
             site["value"] = site["fn"].support.feasible_like(jnp.zeros(site["fn"].shape()))
 
     def postprocess_message(self, site: dict[str, Any]) -> None:
@@ -219,15 +238,17 @@ def _respond(
 
 
 @partial(jit_once, static_argnums=(0, 1))
-def _draw(program: Any, set_size: int, arguments: Values, flags: Values, rows: Any) -> Any:
+def _draw(
+    program: Any, set_size: int, arguments: Values, fixed: Values, flags: Values, rows: Any
+) -> Any:
     def one(seed: Any, held: Values) -> Any:
-        trace = _trace(program, set_size, arguments, jax.random.key(seed), held, flags)
-        return {name: trace[name]["value"] for name in held}, _validity(trace, held)
+        trace = _trace(program, set_size, arguments, jax.random.key(seed), {**fixed, **held}, flags)
+        return {name: trace[name]["value"] for name in held}, _validity(trace, {**fixed, **held})
 
     return jax.vmap(one)(*rows)
 
 
-@partial(jit, static_argnums=(0, 1))
+@partial(jit_for, static_argnums=(0, 1))
 def _log_probs(program: Any, set_size: int, arguments: Values, fixed: Values, rows: Values) -> Any:
     def one(values: Values) -> Any:
         # With validation on, NumPyro gives values outside a support a density of 0.

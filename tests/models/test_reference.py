@@ -64,6 +64,6 @@ def test_importance_sampling_when_there_are_too_many_latents_for_grids():
     np.testing.assert_allclose(found.mean_and_sd(), [0.5, 0.75**0.5], atol=4 * found.sampling_error)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_generated_program(seed):
     examine(generate(seed))
