@@ -13,6 +13,7 @@ from ..models.behaviour.responses import Behaviour, Choices, in_span
 from ..models.compiling import in_double
 from ..models.design import Levels
 from ..models.experiment import Experiment, respond
+from ..models.noises import mean_vector
 from ..models.table import Displays
 from .layouts import Parts, lay_out
 from .quantities import parts_of
@@ -86,8 +87,7 @@ def _expected(behaviour: Behaviour, levels: Levels, calls: int) -> Any:
         return np.asarray(responses.probability)
     mean, sd = jax.device_get(responses.moments())
     if behaviour.period is not None:
-        unit = behaviour.period / (2 * np.pi)
-        return np.exp(1j * mean / unit - (sd / unit) ** 2 / 2)
+        return mean_vector(mean, sd, behaviour.period)
     offset = mean - behaviour.span[0]
     return np.column_stack([offset, offset**2 + sd**2])
 

@@ -1,7 +1,7 @@
-"""Hold Steps 2 and 3 against the reference, on every kind of trial."""
+"""Hold Step 3 against the reference's simulation, on every kind of trial."""
 
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -18,25 +18,15 @@ from .design import Design, Levels, look_up
 from .experiment import Experiment
 from .inference.densities import OUTSIDE
 from .inference.independence import check_items
-from .inference.mind import Mind
-from .noises import concentration, wrap
+from .noises import concentration
+from .posterior_check import IMPOSSIBLE, UNRESOLVED, Posteriors, row_of
 from .world import Values
 
-_MOST_SET_SIZES, _MOST_VALUES = 8, 24
+_MOST_VALUES = 24
 _REPEATS, _FEWEST_REPEATS = 1024, 64
-_FAST_TERMS, _REFERENCE_TERMS, _MOST_REFERENCE_TERMS = 1.5e7, 1e6, 3e7
-"""The work allowed: for deciding all draws, for the reference's posteriors, and for one of them."""
-_MOST_MEASUREMENTS = 24
+_FAST_TERMS = 1.5e7
+"""The work allowed for deciding all draws."""
 _QUANTILES = (0.1, 0.5, 0.9)
-
-IMPOSSIBLE = (
-    "Some measurements are impossible under every hypothesis of the observer, so it has no"
-    " posterior. Widen its prior to cover the stimuli, or give its noise tails."
-)
-UNRESOLVED = (
-    "The observer's posterior could not be computed accurately: it differs from a brute-force"
-    " calculation at every resolution. Simplify the latents, or widen the narrowest noise."
-)
 
 
 class Agreement(NamedTuple):
@@ -71,11 +61,7 @@ class Check:
         self._experiment, self.level = experiment, level
         self._levels, self._rng = {**experiment.columns, **parameters}, np.random.default_rng(0)
         design, setup = experiment.design, experiment.setup
-        sizes = np.unique(design.set_size)
-        sizes = sizes[
-            np.unique(np.linspace(0, len(sizes) - 1, _MOST_SET_SIZES).round().astype(int))
-        ]
-        groups = [np.flatnonzero(design.set_size == size) for size in sizes]
+        groups = [np.flatnonzero(design.set_size == size) for size in np.unique(design.set_size)]
         most = max(8, _MOST_VALUES // len(groups))
         groups = [rows[design.take(rows).kinds(self._levels, most)] for rows in groups]
         self.rows, self._share = np.concatenate(groups), effort / len(groups)
@@ -121,12 +107,12 @@ class Check:
             own = jax.tree.map(lambda a, row=row: a[row], (arguments, dict(design.stimuli)))
             runner = reference.Runner(setup.world.program, set_size, own[0])
             drawn.append(runner.respond(own[1], setup.world.seen, self._repeats, rng))
-        runner.validate(_row(drawn[-1], 0), rng)
+        runner.validate(row_of(drawn[-1], 0), rng)
         seen = jax.tree.map(lambda *a: np.concatenate(a), *drawn)
         arguments = jax.tree.map(lambda a: np.repeat(a, self._repeats, axis=0), arguments)
         if setup.mind.derived and set_size == self._experiment.design.set_size.max():
             some = self._rng.integers(len(design) * self._repeats, size=48)
-            check_items(setup.mind, set_size, _row(arguments, some), _row(seen, some))
+            check_items(setup.mind, set_size, row_of(arguments, some), row_of(seen, some))
         posteriors = Posteriors(setup.mind, set_size, arguments, seen, self._share, self._repeats)
         while True:
             found = decisions(setup.at(self.level), set_size, arguments, seen)
@@ -149,8 +135,7 @@ class Check:
         if mind.report == "estimate":
             noise = found["motor"] * rng.normal(size=count)
             if mind.period is not None:
-                unit = mind.period / (2 * np.pi)
-                noise = unit * rng.vonmises(0, np.asarray(found["motor"]))
+                noise = mind.period / (2 * np.pi) * rng.vonmises(0, found["concentration"])
             response = np.where(lapsed, rng.uniform(*experiment.span, count), variable + noise)
             return in_span(response, experiment.span, mind.period)
         if mind.report == "choice":
@@ -163,95 +148,16 @@ class Check:
         return np.where(lapsed, rng.integers(options, size=count), response)
 
 
-class Posteriors:
-    """The reference's posteriors for some of many measurements, worked out when first needed."""
-
-    def __init__(
-        self,
-        mind: Mind,
-        set_size: int,
-        arguments: Values,
-        seen: Values,
-        share: float = 1.0,
-        stride: int = 1,
-    ) -> None:
-        """Arrays start with the axis [measurement]. Every `stride`-th is of another kind."""
-        self._mind, self._rng = mind, np.random.default_rng(0)
-        self._case = cache(
-            lambda row: (
-                reference.Runner(mind.marginal.program, set_size, _row(arguments, row)),
-                mind.fixed(_row(seen, row)),
-            )
-        )
-        self._posterior = cache(
-            lambda row, effort: reference.posterior(*self._case(row), mind.infer, self._rng, effort)
-        )
-        self._rows, self._terms = np.zeros(0, int), 0.0
-        if mind.derived:
-            runner, fixed = self._case(0)
-            self._terms = reference.terms(runner, fixed, mind.infer)
-            kinds = self._rng.permutation(len(jax.tree.leaves(seen)[0]) // stride)
-            count = max(share * min(_REFERENCE_TERMS / self._terms, _MOST_MEASUREMENTS), 1)
-            self._rows = np.resize(kinds, int(count)) * stride + np.arange(int(count)) % stride
-            for row in self._rows:
-                runner, fixed = self._case(row)
-                runner.validate(fixed, self._rng)
-
-    def match(self, found: Values) -> bool:
-        """Whether the `log_posterior`, `estimate` and `estimate_sd` in `found` are right."""
-        if self._terms > _MOST_REFERENCE_TERMS:
-            return True
-        return all(self._matches(row, _row(found, row)) for row in np.unique(self._rows))
-
-    def _matches(self, row: int, found: Values) -> bool:
-        """Spend more on the reference only while it disagrees, and allow for its own error."""
-        gaps, efforts = [], (1, 3, 9) if 81 * self._terms < _MOST_REFERENCE_TERMS else (1, 2)
-        for effort in efforts:
-            if (posterior := self._posterior(row, effort)) is None:
-                return True  # its search found no possible value, which shows nothing
-            gaps.append(self._gaps(posterior, found))
-            if np.all(np.abs(gaps[-1]) <= 1 + 400 * posterior.sampling_error):
-                return True
-        return bool(np.abs(gaps[-1]).max() <= 1 + 3 * np.abs(gaps[-1] - gaps[-2]).max())
-
-    def _gaps(self, posterior: reference.Posterior, found: Values) -> np.ndarray:
-        """Differences from the reference, in units of what is allowed."""
-        period, gaps = self._mind.marginal.joint.period, []
-        if "log_posterior" in found:
-            chance = np.exp(found["log_posterior"])
-            gaps += [*((chance - posterior.chance) / (0.002 + 0.03 * chance * (1 - chance)))]
-        mean, sd = posterior.mean_and_sd(period)
-        allowed = 0.01 * sd + 1e-9 * abs(mean) + 1e-300
-        if "estimate_sd" in found:
-            gaps.append((found["estimate_sd"] - sd) / (3 * allowed))
-        if "estimate" in found:
-            offsets = found["estimate"] - np.append(mean, posterior.values)
-            offsets = offsets if period is None else wrap(offsets, period)
-            if self._mind.readout == "mean":
-                gaps.append(offsets[0] / allowed)
-            elif (height := posterior.log_density) is not None:
-                # Peaks may tie, so what is asked of a mode is that it be as high as any.
-                near = np.abs(offsets[1:]) <= max(allowed, np.sort(np.abs(offsets[1:]))[0])
-                for side in (offsets[1:] >= 0, offsets[1:] <= 0):
-                    near |= np.abs(offsets[1:]) == np.abs(offsets[1:])[side].min(initial=np.inf)
-                gaps.append(min((height.max() - height[near].max(initial=-np.inf)) / 0.02, 1e6))
-        return np.array(gaps)
-
-
-def _row(arrays: Values, row: Any) -> dict[str, Any]:
-    return {name: values[row] for name, values in arrays.items()}
-
-
 def decisions(
     setup: Setup, set_size: int, arguments: Values, seen: Values
 ) -> dict[str, np.ndarray]:
     """The package's Step 2 for each of [measurement], in batches that share compiled code."""
     count = len(jax.tree.leaves(seen)[0])
-    terms = setup.terms({**_row(arguments, 0), "set_size": set_size})
+    terms = setup.terms({**row_of(arguments, 0), "set_size": set_size})
     batch = int(np.clip(2 ** np.floor(np.log2(2**19 / terms)), 1, _REPEATS))
     run = partial(_decide_batch(terms * 2e4), setup, set_size)
     batches = np.minimum(np.arange(-(-count // batch) * batch), count - 1).reshape(-1, batch)
-    parts = [run(_row(arguments, rows), _row(seen, rows)) for rows in batches]
+    parts = [run(row_of(arguments, rows), row_of(seen, rows)) for rows in batches]
     found = jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
     if "d" in found:
         found["scores"] = np.column_stack([0 * found["d"], found["d"]])
@@ -277,7 +183,7 @@ def _decide_batch(setup: Setup, set_size: int, arguments: Values, seen: Values) 
             found["motor"] = setup.motor_noise(arguments, variable)
             if mind.period is not None:
                 information = (mind.period / (2 * np.pi) / jnp.maximum(found["motor"], 1e-9)) ** 2
-                found["motor"] = concentration(information)
+                found["concentration"] = concentration(information)
         return found
 
     return jax.vmap(one)(arguments, seen)

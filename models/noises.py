@@ -59,6 +59,11 @@ def wrap(angle: Any, period: float) -> Any:
     return angle - period * floor(angle / period + 0.5)
 
 
+def mean_vector(mean: np.ndarray, sd: np.ndarray, period: float) -> np.ndarray:
+    """E exp(2πi x / period), from the circular mean and SD of x."""
+    return np.exp(2j * np.pi * mean / period - 2 * (np.pi * sd / period) ** 2)
+
+
 @jax.jit
 def concentration(information: Array) -> Array:
     """The κ whose Fisher information κ I₁(κ)/I₀(κ) is `information` (rad⁻²), to 1 part in 10⁶."""

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from . import binding, checking, columns
+from . import binding, columns
 from .behaviour.route import FINEST, blockwise
 from .compiling import jit_for
 from .definition import Definition
@@ -19,6 +19,7 @@ from .inference.densities import OUTSIDE
 from .inference.independence import check_items
 from .inference.mind import Mind
 from .noises import wrap
+from .posterior_check import IMPOSSIBLE, UNRESOLVED, Posteriors
 from .table import MOST_ITEMS
 from .world import Values
 
@@ -59,6 +60,8 @@ def query(
 
     values = _arguments(model, mind.marginal.program.arguments, given_arguments)
     set_size, batch, arguments, seen = _rows(definition, values, seen)
+    if 0 in batch:
+        raise ValueError("Give at least one measurement.")
     result = _settled(mind, quantity, set_size, arguments, seen)
     return result.reshape(batch + result.shape[1:])
 
@@ -152,31 +155,32 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
     key, posteriors = (mind, set_size, sizes), None
     if key not in _PASSED:
         check_items(mind, set_size, arguments, seen)
-        posteriors = checking.Posteriors(mind, set_size, arguments, seen)
+        posteriors = Posteriors(mind, set_size, arguments, seen)
 
     fixed = mind.fixed(seen)
     costs = [mind.refined(level=level).marginal.cost(one, fixed) for level in range(FINEST + 1)]
-    exact = mind.marginal.is_exact(one, fixed) and (
-        mind.readout == "mean" or quantity != "estimate"
+    searched = quantity == "estimate" and mind.readout == "map"
+    exact = mind.marginal.is_exact(one, fixed) and not searched
+    usual = 2 if not exact and costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
+    level = max(usual, _PASSED.get(key, 0))
+    finest = (
+        level if exact else max(n for n, cost in enumerate(costs) if cost <= _MOST_TERMS or not n)
     )
-    start = 1 if exact else 2 if costs[2] <= _CHEAP_TERMS else int(costs[2] <= _MOST_TERMS / 10)
-    start = min(max(start, _PASSED.get(key, 0)), FINEST - 1)
 
-    def answer(level: int, rows: Any) -> dict[str, np.ndarray]:
+    def answer(level: int, rows: np.ndarray) -> dict[str, np.ndarray]:
         some = jax.tree.map(lambda a: a[rows], (arguments, seen))
-        run = _answer(costs[level] * jax.tree.leaves(some[1])[0].size)
+        run = _answer(costs[level] * set_size * len(rows))
         return jax.tree.map(np.array, run(mind.refined(level=level), quantity, set_size, *some))
 
-    found = answer(start, slice(None))
-    if np.any(found.get("log_evidence", 0) < OUTSIDE):
-        raise ValueError(checking.IMPOSSIBLE)
+    def matches() -> bool:
+        return posteriors is None or posteriors.match(_named(found))
 
-    rows = np.arange(0 if exact else len(found[quantity]))
-    change, level = np.zeros(len(rows)), start
-    while not (right := not len(rows) and (not posteriors or posteriors.match(_named(found)))):
-        if exact or level == FINEST or costs[level + 1] > _MOST_TERMS:
-            break
-        level, rows = level + 1, rows if len(rows) else np.arange(len(found[quantity]))
+    rows = every = np.arange(len(next(iter(seen.values()))))
+    found, change = answer(level, rows), np.zeros(0)
+    if np.any(found.get("log_evidence", 0) < OUTSIDE):
+        raise ValueError(IMPOSSIBLE)
+    while level < finest and (len(rows) or not matches()):
+        level, rows = level + 1, rows if len(rows) else every
         finer = answer(level, rows)
         change = _change(mind, quantity, found[quantity][rows], finer)
         for name, values in finer.items():
@@ -184,18 +188,16 @@ def _settled(mind: Mind, quantity: str, set_size: int, arguments: Values, seen: 
         rows = rows[~(change < _SETTLED)]
     if np.isnan(found[quantity]).any():
         raise ValueError("The posterior is not a number. Check the program's arguments.")
-    if not right and not (
-        np.all(change < _UNSETTLED) and (not posteriors or posteriors.match(_named(found)))
-    ):
-        raise ValueError(checking.UNRESOLVED)
+    if not (np.all(change < _UNSETTLED) and matches()):
+        raise ValueError(UNRESOLVED)
     if len(_PASSED) >= _MOST_REMEMBERED:
         _PASSED.clear()
-    _PASSED.setdefault(key, start)
+    _PASSED.setdefault(key, level - 1)
     return found[quantity]
 
 
 def _named(found: Values) -> Values:
-    """What `checking.Posteriors` compares."""
+    """What `Posteriors` compares."""
     if "d" in found:
         return {"log_posterior": special.log_expit(found["d"][:, None] * np.array([-1, 1]))}
     return {name: found[name] for name in found.keys() & {"log_posterior", "estimate"}}

@@ -17,14 +17,16 @@ from .checking import Check
 from .compiling import jit_for
 from .design import Levels
 from .experiment import Experiment, respond
-from .noises import wrap
+from .noises import mean_vector, wrap
 
 _UNSETTLED = 0.005
 """The most that a probability may still change at the finest level."""
-_ESTIMATE_UNSETTLED = 0.004
-"""The same for an estimate: 3% of an SD in its moments, and 12% in the mean of its densities."""
+_OF_A_MOMENT, _OF_A_DENSITY = 1 / 8, 1 / 30
+"""The change in a probability that counts as much as one SD in a moment, or 100% in a density."""
+_ESTIMATE_SETTLED, _ESTIMATE_UNSETTLED = 1e-3, 3e-3
 _MOST_REMEMBERED = 1024
-_STRICT_TERMS = 3e4
+_STRICT_TERMS, _STRICT_WORK = 3e4, 3e7
+"""For one posterior on each row, and for the last level: how far `Quantity.finer` is pursued."""
 _PASSED: dict[Any, tuple[int, int]] = {}
 """For each model and design that has been checked: Step 2's level, and which attempt passed."""
 
@@ -82,23 +84,27 @@ def estimates(
     experiment: Experiment, parameters: Levels, values: np.ndarray, start: int = 1
 ) -> Settled:
     """The response's mean, its SD, and its log density at `values` [trial, value], side by side."""
-    period = experiment.setup.mind.period
+    period, unit = experiment.setup.mind.period, experiment.step or 1
 
     def moments(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         gap, sd = new[:, :2] - old[:, :2], new[:, 1] + 1e-9 * np.abs(new[:, 0]) + 1e-40
-        if period is not None:
-            # Where responses are spread evenly round the circle, only their mean vector settles.
-            vectors = (np.exp(2j * np.pi * m / period - 2 * (np.pi * s / period) ** 2)
-                       for m, s in (old[:, :2].T, new[:, :2].T))  # fmt: skip
-            wide = np.abs(np.subtract(*vectors))
-            return np.where(sd > period / 8, wide, np.abs(wrap(gap, period)).max(1) / sd) / 8
-        return np.abs(gap).max(1) / sd / 8
+        if period is None:
+            return np.abs(gap).max(1) / sd * _OF_A_MOMENT
+        # Where responses are spread evenly round the circle, only their mean vector settles.
+        vector = np.abs(mean_vector(*new[:, :2].T, period) - mean_vector(*old[:, :2].T, period))
+        narrow = np.abs(wrap(gap, period)).max(1) / sd
+        return np.where(sd > period / 8, vector, narrow) * _OF_A_MOMENT
 
-    def densities(old: np.ndarray, new: np.ndarray, floor: float = 0.3) -> np.ndarray:
+    def densities(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        """Over all the values together, and against the density's usual height."""
         before, after = np.exp(old[:, 5:]), np.exp(new[:, 5:])
-        least = floor * (experiment.step or 1) / (new[:, 1:2] + 1e-300)
-        gap = np.abs(after - before) / (after + least) / 30
-        return gap.mean(1) if floor == 0.3 else gap.max(1)
+        usual = 0.3 * unit / (new[:, 1] + 1e-300)
+        return np.abs(after - before).sum(1) / (after.sum(1) + usual) * _OF_A_DENSITY
+
+    def each_density(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        before, after = np.exp(old[:, 5:]), np.exp(new[:, 5:])
+        least = 1e-40 * unit / (new[:, 1:2] + 1e-300)
+        return np.max(np.abs(after - before) / (after + least), axis=1) * _OF_A_DENSITY
 
     def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
         at = np.zeros((len(values), 3))
@@ -109,10 +115,13 @@ def estimates(
                 _summarize(b.route.work + 100 * values.size)(b, parameters, at[rows], values[rows])
             ),
             densities if values.size else moments,
-            (lambda old, new: densities(old, new, 1e-40)) if values.size else None,
+            each_density if values.size else None,
         )
         found = refine(tried, quantity, max(start, least))
-        if check and not check.agreement(found.values[check.rows, 2:5], 0.02, check.quantiles)[2]:
+        if (
+            check
+            and not check.agreement(found.values[check.rows, 2:5], 0.02, check.quantiles).agrees
+        ):
             return None
         return found._replace(values=np.delete(found.values, [2, 3, 4], axis=1))
 
@@ -140,32 +149,35 @@ def refine(
 ) -> Settled:
     """Work each trial out at finer and finer levels, until its result stops changing."""
     rows = np.arange(len(experiment.design))
-    level = start = max(start, experiment.setup.level)
-    result = np.array(quantity.evaluate(experiment.behaviour(start), rows))
+    level, estimating = (
+        max(start, experiment.setup.level),
+        experiment.setup.mind.report == "estimate",
+    )
+    result = np.array(quantity.evaluate(experiment.behaviour(level), rows))
     terms, change = experiment.setup.at(1).terms(example(experiment.design)), np.zeros(len(rows))
     while len(rows) and level < FINEST:
         level += 1
         behaviour = experiment.take(rows).behaviour(level)
         finer = quantity.evaluate(behaviour, rows)
         enough = max(tolerance, behaviour.route.tolerance)
+        enough = min(enough, _ESTIMATE_SETTLED) if estimating else enough
         with np.errstate(all="ignore"):
             change = quantity.change(result[rows], finer)
             going = ~(change < enough)
             if quantity.finer is not None:
                 strict = ~(quantity.finer(result[rows], finer) < enough)
-                going |= strict & (strict.sum() * terms <= _STRICT_TERMS)
+                cheap = strict.mean() * behaviour.route.work <= _STRICT_WORK
+                going |= strict & cheap & (strict.sum() * terms <= _STRICT_TERMS)
         result[rows], rows, change = finer, rows[going], change[going]
 
-    if experiment.setup.mind.report == "estimate":
-        if not np.all(change < _ESTIMATE_UNSETTLED):
-            raise ValueError(
-                "The distribution of the estimate does not settle. Its tails may be too heavy for a"
-                " mean and an SD, or it may pile up at one value, where it has a density only with"
-                " some motor_noise."
-            )
-    elif experiment.route is not Sobol and len(
-        rows := rows[~(change < max(tolerance, _UNSETTLED))]
-    ):
+    if estimating and not np.all(change < _ESTIMATE_UNSETTLED):
+        raise ValueError(
+            "The distribution of the estimate does not settle. Its tails may be too heavy for a"
+            " mean and an SD, or it may pile up at one value, where it has a density only with"
+            " some motor_noise."
+        )
+    rows = rows[~(change < max(tolerance, _UNSETTLED))]
+    if len(rows) and experiment.route is not Sobol:
         plain = (experiment.general() or experiment).take(rows)
         result[rows] = quantity.evaluate(plain.behaviour(FINEST), rows)
     if np.isnan(result).any():

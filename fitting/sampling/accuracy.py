@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...models.behaviour.route import FINEST
-from ...models.checking import UNRESOLVED, Agreement, Check
+from ...models.checking import Agreement, Check
 from ...models.design import Levels
+from ...models.posterior_check import UNRESOLVED
 from ..problem import Evaluator, Pointwise, Problem
 
 MOST_DISTORTION = 0.15

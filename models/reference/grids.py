@@ -20,6 +20,8 @@ def grid(
     The grid starts from `draws` from the prior, points far out in its tails, and `landmarks`.
     Each position along the later axes is an integral of its own.
     """
+    # An outer grid may stand where this prior is invalid. The density there is 0 at any node.
+    draws = np.where(np.abs(draws) < 1e100, draws, 0.0)
     centre = np.median(draws, axis=0)
     spread = np.median(np.abs(draws - centre), axis=0)
     spread = np.where(spread > 0, spread, np.abs(landmarks - centre).max(0))
