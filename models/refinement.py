@@ -91,9 +91,9 @@ def estimates(
         if period is None:
             return np.abs(gap).max(1) / sd * _OF_A_MOMENT
         # Where responses are spread evenly round the circle, only their mean vector settles.
-        vector = np.abs(mean_vector(*new[:, :2].T, period) - mean_vector(*old[:, :2].T, period))
+        before, after = (mean_vector(each[:, 0], each[:, 1], period) for each in (old, new))
         narrow = np.abs(wrap(gap, period)).max(1) / sd
-        return np.where(sd > period / 8, vector, narrow) * _OF_A_MOMENT
+        return np.where(sd > period / 8, np.abs(after - before), narrow) * _OF_A_MOMENT
 
     def densities(old: np.ndarray, new: np.ndarray) -> np.ndarray:
         """Over all the values together, and against the density's usual height."""
