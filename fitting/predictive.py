@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..models import binding, refinement
 from ..models.behaviour.responses import Behaviour, Choices, in_span
+from ..models.behaviour.sobol import Sobol
 from ..models.compiling import in_double
 from ..models.design import Levels
 from ..models.experiment import Experiment, respond
@@ -62,7 +63,9 @@ def bind(
     draws: list[Levels] = [
         fixed | {name: v[i] for name, v in drawn.items()} for i in range(len(rows))
     ]
-    experiment = binding.experiment(model, displays, index, draws[0])
+    # On the fit's own displays, plan as the fit did, so as to give its likelihoods again.
+    in_use = fixed if displays is fit.displays else draws[0]
+    experiment = binding.experiment(model, displays, index, in_use)
     experiment = replace(experiment, span=binding.response_span(model.definition, fit.displays))
     return experiment, draws
 
@@ -119,7 +122,7 @@ def _settled(experiment: Experiment, draws: list[Levels]) -> Behaviour:
 def log_likelihoods(fit: "Fit", count: int) -> np.ndarray:
     """Computed afresh at `count` of the fit's draws: [draw, trial]."""
     experiment, draws = bind(fit, fit.displays, "posterior", count, {})
-    if fit.notes.route != experiment.route.name:
+    if fit.notes.route == Sobol.name != experiment.route.name:
         experiment = experiment.general() or experiment
     behaviour, response = experiment.behaviour(fit.notes.level), fit.model.coding.read(fit.displays)
     return np.array([respond(behaviour, levels).log_prob(response) for levels in draws])

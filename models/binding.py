@@ -10,6 +10,7 @@ from . import columns
 from .behaviour import structure
 from .behaviour.probes import PROBES
 from .behaviour.route import example
+from .compiling import make_room
 from .definition import Definition
 from .design import Design, Levels, Varying
 from .experiment import Experiment
@@ -120,6 +121,7 @@ def experiment(
     """
     definition = model.definition
     check_unchanged(definition)
+    make_room()
     if displays.trials.attrs.get(UNPLACED):
         for name in (
             n for n, i in index.items() if i.ndim > 1 and (displays.shown & (i != i[:, :1])).any()

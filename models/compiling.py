@@ -1,8 +1,10 @@
 """How this package compiles and in what precision. Compiling takes most of a small fit."""
 
+import gc
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache, partial, wraps
+from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 import jax
@@ -26,16 +28,33 @@ _REPEATED = {
 }
 _ONCE = {**_REPEATED, "xla_backend_optimization_level": 0}
 _WORTH_OPTIMIZING = 1e7
+_JITTED: list[Any] = []
+_MAPPINGS = Path("/proc/self/maps")
+MOST_MAPPINGS = 36_000
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for code that runs long enough to repay optimization."""
-    return jax.jit(function, compiler_options=_REPEATED, **options)
+    _JITTED.append(jax.jit(function, compiler_options=_REPEATED, **options))
+    return _JITTED[-1]
 
 
 def jit_once(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for small computations that run once or twice."""
-    return jax.jit(function, compiler_options=_ONCE, **options)
+    _JITTED.append(jax.jit(function, compiler_options=_ONCE, **options))
+    return _JITTED[-1]
+
+
+def make_room() -> None:
+    """Forget this package's compiled code if there is much of it.
+
+    Each compiled kernel takes memory mappings, and Linux ends a process that has 65,530 of them.
+    Fifty models can get there.
+    """
+    if _MAPPINGS.exists() and _MAPPINGS.read_bytes().count(b"\n") > MOST_MAPPINGS:
+        for function in _JITTED:
+            function.clear_cache()
+        gc.collect()
 
 
 def jit_for(function: Callable[..., Any], **options: Any) -> Callable[[float], Any]:

@@ -12,7 +12,7 @@ from scipy import special
 
 from . import binding, columns
 from .behaviour.route import FINEST, blockwise
-from .compiling import jit_for
+from .compiling import jit_for, make_room
 from .definition import Definition
 from .fingerprints import check_unchanged
 from .inference.densities import OUTSIDE
@@ -46,6 +46,7 @@ def query(
     """A method of `Mind`, applied over the leading axes of the measurements."""
     definition = model.definition
     check_unchanged(definition)
+    make_room()
     world, mind = definition.setup.world, definition.setup.mind
     told = {**dict(mind.given), **(given or {})}
     told.pop(of or "", None)

@@ -115,17 +115,9 @@ def choose(
     fixed = mind.fixed(dict.fromkeys(world.seen))
     exact = not mind.derived or mind.marginal.is_exact(arguments, fixed)
     tolerance = TOLERANCE if exact else _QUADRATURE_TOLERANCE
-    holds = {name for name, gap in found.gaps.items() if np.all(gap < tolerance)}
-    if "linear" in holds:
+    if "linear" in asked and np.all(found.gaps["linear"] < tolerance):
         return Linear, setup, Symmetry()
-
     unit = _unit(setup, found.typical)
-    if unit < 1e-2:
-        # Any average of very small numbers is also the log of their mean exponential.
-        holds -= {"sum", "summed"}
-    if exact_noise and mind.report == "choice" and np.any(found.variable == found.thresholds.T):
-        # Pooling would toss a coin for each item, where the observer tosses one.
-        holds -= {"sum", "max"}
 
     def unchanged(moved: Probes) -> bool:
         after = ask(moved)
@@ -135,6 +127,16 @@ def choose(
     symmetry = Symmetry()
     if set_size > 1 and mind.report != "estimate":
         symmetry = symmetries.find(world, design, columns, setup.period, probes, unchanged)
+        found = ask(symmetry.on_probes(probes, world))
+
+    holds = {name for name, gap in found.gaps.items() if np.all(gap < tolerance)}
+
+    if unit < 1e-2:
+        # Any average of very small numbers is also the log of their mean exponential.
+        holds -= {"sum", "summed"}
+    if exact_noise and mind.report == "choice" and np.any(found.variable == found.thresholds.T):
+        # Pooling would toss a coin for each item, where the observer tosses one.
+        holds -= {"sum", "max"}
 
     pooling = next((name for name in ("max", "sum", "argmax") if name in holds), None)
     noisy = "decision_noise" in arguments

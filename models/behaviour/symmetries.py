@@ -41,7 +41,8 @@ class Symmetry:
             normals[world.measurement[0]] = np.copysign(1, values) * normals[world.measurement[0]]
             stimuli = {name: np.abs(values)}
         arguments = {**probes.arguments, **columns}
-        return probes._replace(arguments=arguments, stimuli=stimuli, normals=normals)
+        other = {**probes.other, **self._shifted(probes.other, {})[0]}
+        return probes._replace(arguments=arguments, other=other, stimuli=stimuli, normals=normals)
 
     def on_design(self, design: Design, columns: Levels) -> tuple[Design, Levels]:
         if not self.moved and not self.mirrored:

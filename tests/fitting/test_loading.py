@@ -36,6 +36,12 @@ def test_a_fit_saved_in_format_1_still_opens_whole():
     assert fitting.compare({"a": fit, "b": fit}).table()["difference"].tolist() == [0, 0]
 
 
+def test_an_old_fit_whose_likelihoods_cannot_be_given_again_opens_with_a_warning():
+    with pytest.warns(UserWarning, match="another model, or .* to redo"):
+        fit = fitting.load(SAMPLE, models.Classification((0, 0), (3, 30)))
+    assert fit.summary().equals(fitting.load(SAMPLE).summary())
+
+
 def test_a_group_saved_in_format_1_still_opens_whole():
     """The sample is two chains of 20 draws for 8 simulated trials from each of two subjects."""
     fit = fitting.load(SAMPLE.with_name("format_1_group.nc"))

@@ -17,8 +17,7 @@ seeds = range(given.first, given.first + given.count)
 if given.show:
     print(*(generate(seed).source for seed in seeds), sep="\n")
     raise SystemExit
-# Compiled code piles up, so workers are replaced.
-with multiprocessing.get_context("spawn").Pool(given.workers, maxtasksperchild=25) as pool:
+with multiprocessing.get_context("spawn").Pool(given.workers) as pool:
     tally = collections.Counter(pool.imap_unordered(outcome, seeds))
 print(dict(tally))
 raise SystemExit(tally["wrong"] + tally["crashed"] > 0 or tally["right"] < 0.95 * len(seeds))

@@ -1,5 +1,7 @@
 """Step 3 for programs that are not in the zoo, against closed forms and NumPy simulations."""
 
+from pathlib import Path
+
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
@@ -9,7 +11,7 @@ from numpyro import deterministic, plate, sample
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models import binding
+from observerzoo.models import binding, compiling
 from observerzoo.models.behaviour.symmetries import Symmetry
 from observerzoo.models.compiling import in_double
 
@@ -179,6 +181,22 @@ def test_a_symmetry_is_used_only_where_it_holds():
     assert not planned(oblique_search(True), trials, sigma=6).symmetry.moved
     zoo = models.VisualSearch(distractor="uniform", period=180)
     assert planned(zoo, trials, sigma=6).symmetry == found
+    variable = planned(zoo.with_settings(precision="variable"), trials, sigma=6, tau=0.01)
+    assert variable.symmetry == found and variable.route.name == "independent items"
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="only Linux limits mappings")
+def test_compiled_code_is_forgotten_before_it_uses_up_the_mappings(monkeypatch):
+    def mappings():
+        return len(Path("/proc/self/maps").read_text().splitlines())
+
+    model = two_values(dist.Laplace)
+    first = model.predict(table(0.5), sigma=1)
+    crowded = mappings()
+    monkeypatch.setattr(compiling, "MOST_MAPPINGS", 0)
+    compiling.make_room()
+    assert mappings() < crowded - 100
+    pd.testing.assert_frame_equal(model.predict(table(0.5), sigma=1), first)
 
 
 def test_an_roc_curve_is_refined_until_it_follows_every_crossing():
