@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..models import binding, refinement
 from ..models.behaviour.responses import Behaviour, Choices, in_span
+from ..models.behaviour.route import FINEST
 from ..models.behaviour.sobol import Sobol
 from ..models.compiling import in_double
 from ..models.design import Levels
@@ -75,19 +76,25 @@ def table(fit: "Fit", trials: pd.DataFrame, count: int, given: Mapping[str, Any]
     """p(response | stimulus, data): Step 3 averaged over the posterior."""
     model, displays = fit.model, fit.model.displays(trials)
     experiment, draws = bind(fit, displays, "posterior", count, given)
-    behaviour = _settled(experiment, draws)
-    mean: Any = sum(_expected(behaviour, levels, len(draws)) for levels in draws) / len(draws)
+    groups = _settled(experiment, draws)
+    means = [
+        sum(_expected(behaviour, levels, len(draws), experiment.response_count) for levels in draws)
+        for _, behaviour in groups
+    ]
+    mean = np.concatenate(means)[np.argsort(np.concatenate([rows for rows, _ in groups]))]
+    mean /= len(draws)
     if model.coding.report == "estimate":
-        centre, sd = _from_moments(mean, behaviour)
+        centre, sd = _from_moments(mean, groups[0][1])
         return trials.assign(response_mean=centre, response_sd=sd)
     return model.coding.with_probabilities(trials, model.coding.by_column(mean, displays))
 
 
-def _expected(behaviour: Behaviour, levels: Levels, calls: int) -> Any:
+def _expected(behaviour: Behaviour, levels: Levels, calls: int, width: int) -> Any:
     """Each response's probability, or an estimate's first two moments: [trial, ...]."""
     responses = respond(behaviour, levels, calls)
     if isinstance(responses, Choices):
-        return np.asarray(responses.probability)
+        found = np.asarray(responses.probability)
+        return np.pad(found, ((0, 0), (0, width - found.shape[1])))
     mean, sd = jax.device_get(responses.moments())
     if behaviour.period is not None:
         return mean_vector(mean, sd, behaviour.period)
@@ -105,17 +112,18 @@ def _from_moments(moments: np.ndarray, behaviour: Behaviour) -> tuple[np.ndarray
     return behaviour.span[0] + moments[:, 0], np.sqrt(np.maximum(variance, 0))
 
 
-def _settled(experiment: Experiment, draws: list[Levels]) -> Behaviour:
-    """The coarsest resolution that the next one agrees with, at a few draws."""
-    level = 0
+def _settled(experiment: Experiment, draws: list[Levels]) -> list[tuple[np.ndarray, Behaviour]]:
+    """The trials in groups, at the coarsest resolution that the next agrees with at a few draws."""
+    levels = np.zeros(len(experiment.design), int)
     for row in spaced(len(draws), _SETTLING_DRAWS):
+        start = int(levels[levels < FINEST].max(initial=0))
         if experiment.setup.mind.report == "estimate":
             none = np.zeros((len(experiment.design), 0))
-            found = refinement.estimates(experiment, draws[row], none, level)
+            found = refinement.estimates(experiment, draws[row], none, start)
         else:
-            found = refinement.probabilities(experiment, draws[row], level, _SETTLED)
-        experiment, level = found.experiment, found.level - 1
-    return experiment.behaviour(level)
+            found = refinement.probabilities(experiment, draws[row], start, _SETTLED)
+        experiment, levels = found.experiment, np.maximum(levels, found.levels)
+    return refinement.behaviours(experiment, levels)
 
 
 @in_double
@@ -124,7 +132,10 @@ def log_likelihoods(fit: "Fit", count: int) -> np.ndarray:
     experiment, draws = bind(fit, fit.displays, "posterior", count, {})
     if fit.notes.route == Sobol.name != experiment.route.name:
         experiment = experiment.general() or experiment
-    behaviour, response = experiment.behaviour(fit.notes.level), fit.model.coding.read(fit.displays)
+    behaviour, response = (
+        experiment.behaviour(fit.notes.level, sloped=True),
+        fit.model.coding.read(fit.displays),
+    )
     return np.array([respond(behaviour, levels).log_prob(response) for levels in draws])
 
 

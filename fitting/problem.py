@@ -103,4 +103,4 @@ class Problem:
         return {**self.experiment.reference, **self.unknowns.fixed}
 
     def likelihood(self, level: int, inner: int | None = None) -> Likelihood:
-        return Likelihood(self.experiment.behaviour(level, inner), self.response)
+        return Likelihood(self.experiment.behaviour(level, inner, sloped=True), self.response)

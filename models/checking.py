@@ -13,7 +13,7 @@ from scipy import special
 from . import reference
 from .behaviour.responses import in_span
 from .behaviour.route import FINEST, Setup
-from .compiling import jit_for
+from .compiling import in_batches, jit_for
 from .design import Design, Levels, look_up
 from .experiment import Experiment
 from .inference.densities import OUTSIDE
@@ -50,22 +50,20 @@ class Check:
     responses: np.ndarray
     """[kind, repeat]"""
     level: int
-    """The coarsest level, from the one asked for, at which Step 2 was right."""
+    """The coarsest level, from 1, at which Step 2 was right."""
     problem: str | None = None
     """What is wrong with Step 2, if anything."""
 
-    def __init__(
-        self, experiment: Experiment, parameters: Levels, level: int, effort: float = 1.0
-    ) -> None:
+    def __init__(self, experiment: Experiment, parameters: Levels, effort: float = 1.0) -> None:
         """`effort` scales the work."""
-        self._experiment, self.level = experiment, level
+        self._experiment, self.level = experiment, 1
         self._levels, self._rng = {**experiment.columns, **parameters}, np.random.default_rng(0)
         design, setup = experiment.design, experiment.setup
         groups = [np.flatnonzero(design.set_size == size) for size in np.unique(design.set_size)]
         most = max(8, _MOST_VALUES // len(groups))
         groups = [rows[design.take(rows).kinds(self._levels, most)] for rows in groups]
         self.rows, self._share = np.concatenate(groups), effort / len(groups)
-        work = sum(len(g) * setup.at(level).terms(self._trial(design.take(g), 0)) for g in groups)
+        work = sum(len(g) * setup.at(1).terms(self._trial(design.take(g), 0)) for g in groups)
         self._repeats = int(max(effort * min(_FAST_TERMS / work, _REPEATS), _FEWEST_REPEATS))
         self.responses = np.concatenate([self._simulate(design.take(rows)) for rows in groups])
 
@@ -152,13 +150,10 @@ def decisions(
     setup: Setup, set_size: int, arguments: Values, seen: Values
 ) -> dict[str, np.ndarray]:
     """The package's Step 2 for each of [measurement], in batches that share compiled code."""
-    count = len(jax.tree.leaves(seen)[0])
     terms = setup.terms({**row_of(arguments, 0), "set_size": set_size})
     batch = int(np.clip(2 ** np.floor(np.log2(2**19 / terms)), 1, _REPEATS))
     run = partial(_decide_batch(terms * 2e4), setup, set_size)
-    batches = np.minimum(np.arange(-(-count // batch) * batch), count - 1).reshape(-1, batch)
-    parts = [run(row_of(arguments, rows), row_of(seen, rows)) for rows in batches]
-    found = jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
+    found = in_batches(lambda rows: run(*rows), (dict(arguments), dict(seen)), batch)
     if "d" in found:
         found["scores"] = np.column_stack([0 * found["d"], found["d"]])
     if "scores" in found:

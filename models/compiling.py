@@ -63,6 +63,14 @@ def jit_for(function: Callable[..., Any], **options: Any) -> Callable[[float], A
     return lambda work: optimized if work > _WORTH_OPTIMIZING else quick
 
 
+def in_batches(run: Callable[[Any], Any], rows: Any, size: int) -> Any:
+    """`run` on arrays [row, ...], always `size` rows at a time so that it is compiled once."""
+    count = len(jax.tree.leaves(rows)[0])
+    batches = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
+    parts = [run(jax.tree.map(lambda a, batch=batch: a[batch], rows)) for batch in batches]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
+
+
 @jax.custom_jvp
 def kept(x: jax.Array) -> jax.Array:
     """`x`, worked out once. XLA repeats cheap steps wherever a value is read, but no division."""

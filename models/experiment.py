@@ -7,7 +7,7 @@ import numpy as np
 
 from .behaviour import simulation
 from .behaviour.responses import Behaviour, Choices, Reproductions, in_span
-from .behaviour.route import FINEST, Route, Setup, example
+from .behaviour.route import FINEST, Route, Setup
 from .behaviour.sobol import Sobol
 from .behaviour.symmetries import Symmetry
 from .coding import Coding
@@ -29,6 +29,8 @@ class Experiment:
     step: float = 0.0
     route: type[Route] = Sobol
     symmetry: Symmetry = Symmetry()
+    coarsest: int = 0
+    """The lowest level of Step 3 that may be trusted."""
 
     @property
     def response_count(self) -> int:
@@ -47,15 +49,11 @@ class Experiment:
             return None
         return replace(self, setup=setup, route=Sobol, symmetry=Symmetry())
 
-    @property
-    def has_quadrature(self) -> bool:
-        """Whether Step 2 has an error of its own."""
-        mind = self.setup.mind
-        fixed = mind.fixed(dict.fromkeys(self.setup.world.seen))
-        return bool(mind.derived) and not mind.marginal.is_exact(example(self.design), fixed)
+    def behaviour(self, level: int, inner: int | None = None, sloped: bool = False) -> Behaviour:
+        """Step 3 at one `level`, and Step 2 at `inner`. Equal trials are computed once.
 
-    def behaviour(self, level: int, inner: int | None = None) -> Behaviour:
-        """Step 3 at one `level`, and Step 2 at `inner`. Equal trials are computed once."""
+        `sloped` says that a gradient in the parameters may be wanted.
+        """
         design, columns = self.symmetry.on_design(self.design, self.columns)
         exchangeable = self.setup.pooling in ("sum", "max")
         design, kind = (design.sorted() if exchangeable else design).distinct()
@@ -63,23 +61,20 @@ class Experiment:
         if inner is None:
             # Step 2 is far more accurate than Step 3, so it goes further only if the check asks.
             inner = max(min(level, 1 if self.route is Sobol else 2), self.setup.level)
-        setup = replace(self.setup, level=level, mind=self.setup.at(inner).mind)
+        setup = replace(
+            self.setup, level=level, mind=self.setup.at(inner).mind.refined(sloped=sloped)
+        )
         route = self.route.plan(setup, design, {**columns, **self.reference})
         counts = self.coding.counts(self.design.set_size)
         trials = route.rows(place[kind]), self.design.index["lapse"], counts
         responses = self.span, self.step, self.setup.mind.period
         return Behaviour(route, columns, *trials, *responses, len(design) * self.response_count)
 
-    def simulate(
-        self, parameters: Levels, rng: np.random.Generator, repeats: int, often: bool = False
-    ) -> np.ndarray:
-        """Responses drawn by running the program and the observer: [trial, repeat].
-
-        `often` says that enough calls will follow to repay optimizing the code.
-        """
+    def simulate(self, parameters: Levels, rng: np.random.Generator, repeats: int) -> np.ndarray:
+        """Responses drawn by running the program and the observer: [trial, repeat]."""
         design, setup = self.design, self.setup.at(max(self.setup.level, 1))
         levels = {**self.columns, **parameters}
-        response = simulation.decisions(setup, design, levels, rng, repeats, often)
+        response = simulation.decisions(setup, design, levels, rng, repeats)
         lapsed = rng.random(response.shape) < levels["lapse"][design.index["lapse"], None]
         if setup.mind.report == "estimate":
             response = np.where(lapsed, rng.uniform(*self.span, response.shape), response)

@@ -24,6 +24,8 @@ _UNSETTLED = 0.005
 _OF_A_MOMENT, _OF_A_DENSITY = 1 / 8, 1 / 30
 """The change in a probability that counts as much as one SD in a moment, or 100% in a density."""
 _ESTIMATE_SETTLED, _ESTIMATE_UNSETTLED = 1e-3, 3e-3
+_RECOUNTED = FINEST + 1
+"""The level of a trial that its own route left unsettled, and the general route counted."""
 _MOST_REMEMBERED = 1024
 _STRICT_TERMS, _STRICT_WORK = 3e4, 3e7
 """For one posterior on each row, and for the last level: how far `Quantity.finer` is pursued."""
@@ -54,8 +56,8 @@ class Settled(NamedTuple):
     """[trial, ...]"""
     experiment: Experiment
     """With a route that passed the check."""
-    level: int
-    """The finest that any trial needed."""
+    levels: np.ndarray
+    """[trial]: the coarsest level that the next one agrees with; else `FINEST`, or `_RECOUNTED`."""
 
 
 def probabilities(
@@ -70,8 +72,8 @@ def probabilities(
 
     quantity = Quantity(evaluate, lambda old, new: np.abs(new - old).max(1))
 
-    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
-        found = refine(tried, quantity, max(start, least), tolerance)
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
+        found = refine(tried, quantity, start, tolerance)
         error = max(0.01 if tried.route is Sobol else _UNSETTLED, 3 * tolerance)
         if check and not check.agreement(found.values[check.rows], error).agrees:
             return None
@@ -106,7 +108,7 @@ def estimates(
         least = 1e-40 * unit / (new[:, 1:2] + 1e-300)
         return np.max(np.abs(after - before) / (after + least), axis=1) * _OF_A_DENSITY
 
-    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
         at = np.zeros((len(values), 3))
         if check:
             at[check.rows] = check.quantiles
@@ -117,7 +119,7 @@ def estimates(
             densities if values.size else moments,
             each_density if values.size else None,
         )
-        found = refine(tried, quantity, max(start, least))
+        found = refine(tried, quantity, start)
         if (
             check
             and not check.agreement(found.values[check.rows, 2:5], 0.02, check.quantiles).agrees
@@ -131,7 +133,7 @@ def estimates(
 def for_simulation(experiment: Experiment, parameters: Levels) -> Experiment:
     """The experiment, once its simulated responses are known to be like the reference's."""
 
-    def attempt(tried: Experiment, least: int, check: Check | None) -> Settled | None:
+    def attempt(tried: Experiment, check: Check | None) -> Settled | None:
         if check:
             rng, repeats = np.random.default_rng(0), check.responses.shape[1]
             own = tried.take(check.rows).simulate(parameters, rng, repeats)[..., None]
@@ -139,7 +141,7 @@ def for_simulation(experiment: Experiment, parameters: Levels) -> Experiment:
             hits = own == np.arange(tried.response_count) if at is None else own <= at[:, None]
             if not check.agreement(hits.mean(1), 1.5 / np.sqrt(repeats), at).agrees:
                 return None
-        return Settled(np.zeros(0), tried, 0)
+        return Settled(np.zeros(0), tried, np.zeros(0))
 
     return _checked(experiment, parameters, attempt).experiment
 
@@ -149,10 +151,8 @@ def refine(
 ) -> Settled:
     """Work each trial out at finer and finer levels, until its result stops changing."""
     rows = np.arange(len(experiment.design))
-    level, estimating = (
-        max(start, experiment.setup.level),
-        experiment.setup.mind.report == "estimate",
-    )
+    level = max(start, experiment.setup.level, experiment.coarsest)
+    levels, estimating = np.full(len(rows), FINEST), experiment.setup.mind.report == "estimate"
     result = np.array(quantity.evaluate(experiment.behaviour(level), rows))
     terms, change = experiment.setup.at(1).terms(example(experiment.design)), np.zeros(len(rows))
     while len(rows) and level < FINEST:
@@ -168,6 +168,7 @@ def refine(
                 strict = ~(quantity.finer(result[rows], finer) < enough)
                 cheap = strict.mean() * behaviour.route.work <= _STRICT_WORK
                 going |= strict & cheap & (strict.sum() * terms <= _STRICT_TERMS)
+        levels[rows[~going]] = level - 1
         result[rows], rows, change = finer, rows[going], change[going]
 
     if estimating and not np.all(change < _ESTIMATE_UNSETTLED):
@@ -178,31 +179,45 @@ def refine(
         )
     rows = rows[~(change < max(tolerance, _UNSETTLED))]
     if len(rows) and experiment.route is not Sobol:
-        plain = (experiment.general() or experiment).take(rows)
-        result[rows] = quantity.evaluate(plain.behaviour(FINEST), rows)
+        levels[rows] = _RECOUNTED
+        result[rows] = quantity.evaluate(_at(experiment.take(rows), _RECOUNTED), rows)
     if np.isnan(result).any():
         raise ValueError("These parameter values give the program an invalid distribution.")
-    return Settled(result, experiment, level)
+    return Settled(result, experiment, levels)
+
+
+def behaviours(experiment: Experiment, levels: np.ndarray) -> list[tuple[np.ndarray, Behaviour]]:
+    """Groups of trials, each with its behaviour at no less than their `Settled.levels`."""
+    # Each group is compiled, so only the levels that are slow to run are set apart.
+    levels = np.maximum(levels, levels[levels < FINEST].max(initial=0))
+    groups = {int(level): np.flatnonzero(levels == level) for level in np.unique(levels)}
+    return [(rows, _at(experiment.take(rows), level)) for level, rows in groups.items()]
+
+
+def _at(experiment: Experiment, level: int) -> Behaviour:
+    if level == _RECOUNTED:
+        return (experiment.general() or experiment).behaviour(FINEST)
+    return experiment.behaviour(level)
 
 
 def _checked(
     experiment: Experiment,
     parameters: Levels,
-    attempt: Callable[[Experiment, int, Check | None], Settled | None],
+    attempt: Callable[[Experiment, Check | None], Settled | None],
 ) -> Settled:
     """`attempt` until the reference agrees: with shortcuts, without, and at the finest level."""
     key, check = _key(experiment, parameters), None
     if key not in _PASSED:
-        check = Check(experiment, parameters, 1)
+        check = Check(experiment, parameters)
         if check.problem:
             raise ValueError(check.problem)
     level, first = _PASSED[key] if check is None else (check.level, 0)
     if level > 1:
         experiment = replace(experiment, setup=experiment.setup.at(level))
     general = experiment.general()
-    ways = [(experiment, 0), *([(general, 0)] if general else []), (general or experiment, FINEST)]
+    ways = [experiment, *filter(None, [general]), replace(general or experiment, coarsest=FINEST)]
     for number, way in list(enumerate(ways))[first:]:
-        if (found := attempt(*way, check)) is not None:
+        if (found := attempt(way, check)) is not None:
             if len(_PASSED) >= _MOST_REMEMBERED:
                 _PASSED.clear()
             _PASSED[key] = level, number

@@ -43,7 +43,7 @@ class Simulation:
     def __init__(self, problem: Problem) -> None:
         """Compiles, while the chains' code is compiling too, and refuses an invalid program."""
         self._problem = problem
-        self._typical = Check(problem.experiment, problem.reference, 1, _FIRST_EFFORT)
+        self._typical = Check(problem.experiment, problem.reference, _FIRST_EFFORT)
         self.step_2_agrees = self._typical.problem != UNRESOLVED
 
     def agrees_at_first(self, finer: Evaluator) -> bool:
@@ -56,7 +56,7 @@ class Simulation:
         return self._agreement(check, finest).agrees or np.isnan(finest.check).any()
 
     def compare(self, levels: Levels, computed: Pointwise) -> Agreement:
-        check = Check(self._problem.experiment, levels, 1)
+        check = Check(self._problem.experiment, levels)
         if check.problem not in (None, UNRESOLVED):
             raise ValueError(check.problem)
         self.step_2_agrees &= check.problem is None

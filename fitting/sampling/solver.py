@@ -7,7 +7,7 @@ import numpy as np
 
 from ...models.behaviour.crossings import Crossings
 from ...models.behaviour.items import Items
-from ...models.behaviour.route import FINEST
+from ...models.behaviour.route import FINEST, example
 from ...models.experiment import Experiment
 from ..problem import Evaluator, Likelihood, Problem
 from ..progress import Progress
@@ -117,7 +117,8 @@ class Solver:
 
     def _with_the_same_step_2(self, finer: Evaluator, level: int, inner: int) -> Evaluator | None:
         """The next level with Step 2 as it is, if its quadrature was not what was too coarse."""
-        if not self.problem.experiment.has_quadrature or self._checked is None:
+        experiment = self.problem.experiment
+        if self._checked is None or not experiment.setup.has_quadrature(example(experiment.design)):
             return None
         cheaper = Evaluator(self.problem, self.problem.likelihood(level, inner))
         gaps = self._potentials(finer, self._checked) - self._potentials(cheaper, self._checked)

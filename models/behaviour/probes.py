@@ -1,8 +1,7 @@
 """Test displays, on which a program is asked whether a shortcut holds."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -65,13 +64,6 @@ def make_probes(design: Design, levels: Levels, spread: Levels, sources: list[Si
         {name: values[::-1] for name, values in stimuli.items()},
         split(rng.normal(size=(len(rows), size(sources))) * wildness, sources),
     )
-
-
-def on_probes(f: Any, probes: Any) -> Any:
-    """`f` on each batch of `probes`, with the results joined as NumPy arrays."""
-    starts = range(0, len(jax.tree.leaves(probes)[0]), PROBES)
-    parts = [f(jax.tree.map(lambda a, i=i: a[i : i + PROBES], probes)) for i in starts]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), *parts)
 
 
 def gap_between(a: Array, b: Array, unit: Array | float = 1.0) -> Array:

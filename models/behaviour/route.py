@@ -82,6 +82,11 @@ class Setup:
         passes = {"estimate": 6 if self.mind.readout == "map" else 1, "estimate_sd": 3}
         return self.cost(arguments) * sum(passes.get(name, 1) for name in self.mind.derived)
 
+    def has_quadrature(self, arguments: Arguments) -> bool:
+        """Whether Step 2 has an error of its own."""
+        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))
+        return bool(self.mind.derived) and not self.mind.marginal.is_exact(arguments, fixed)
+
     @property
     def in_log_odds(self) -> bool:
         """Whether the decision variable is made of log probabilities, and so has no units."""

@@ -37,12 +37,7 @@ def _draw_sites(world: World, group: Group, levels: Levels) -> Values:
 
 
 def decisions(
-    setup: Setup,
-    design: Design,
-    levels: Levels,
-    rng: np.random.Generator,
-    repeats: int,
-    often: bool,
+    setup: Setup, design: Design, levels: Levels, rng: np.random.Generator, repeats: int
 ) -> np.ndarray:
     """Responses before any lapse, [trial, repeat]: numbered from 0, or continuous."""
 
@@ -52,7 +47,7 @@ def decisions(
 
     groups = Group.split(design, normals)
     order = np.argsort(design.set_size, stable=True)
-    decide = _decide(np.inf if often else len(design) * repeats * setup.terms(example(design)))
+    decide = _decide(len(design) * repeats * setup.terms(example(design)))
     return np.concatenate([decide(setup, group, levels) for group in groups])[np.argsort(order)]
 
 

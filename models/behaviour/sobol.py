@@ -20,7 +20,7 @@ _BLUR = (0.14, 0.1, 0.05, 0.02, 0.0)
 """The SD of the smoothing of a threshold, as a fraction of the decision variable's. The finest
 level has none, so its only error is that of sampling, at most 0.002."""
 _POINTS_IN_A_KERNEL = 60
-_DECISIVE = 300.0
+_DECISIVE, _RULED_OUT = 300.0, 1e12
 _BITS = 23
 _MOST_UNROLLED = 24
 """Evaluations of the program for one item."""
@@ -83,9 +83,10 @@ class Sobol(TrialByTrial):
         margin = jax.vmap(roots.margins, (0, None))(variable, mind.thresholds(arguments))
         width = arguments.get("decision_noise")
         if smooth and _BLUR[self.setup.level]:
-            # A hypothesis that is ruled out has a huge margin, which says nothing of the scale.
+            # Where a hypothesis is ruled out the margin is huge, and says nothing of the scale.
             limit = _DECISIVE if self.setup.in_log_odds else np.inf
-            least = _BLUR[self.setup.level] * _spread(margin.clip(-limit, limit))
+            undecided = jnp.abs(margin) < limit * _RULED_OUT
+            least = _BLUR[self.setup.level] * _spread(margin.clip(-limit, limit), undecided + 1e-30)
             width = least if width is None else _larger(least, width)
         return self.setup.responses(margin, width, weight)
 
@@ -115,12 +116,13 @@ def _larger(a: Array, b: Array) -> Array:
     return unit * ((a / unit) ** 4 + (b / unit) ** 4) ** 0.25
 
 
-def _spread(margin: Array) -> Array:
+def _spread(margin: Array, weight: Array) -> Array:
     """The scale on which margins [point, margin] vary near zero, whatever their tails."""
-    variance = margin.var(0) + 1e-100
+    weight = weight / weight.sum(0)
+    variance = jnp.sum(weight * (margin - jnp.sum(weight * margin, axis=0)) ** 2, axis=0) + 1e-100
     typical = variance
     for _ in range(4):
         # Converges on a smooth median of the squared margins.
-        beyond = jnp.mean(margin**2 / (margin**2 + typical), axis=0)
+        beyond = jnp.sum(weight * margin**2 / (margin**2 + typical), axis=0)
         typical = typical * jnp.minimum((beyond / (1 - beyond + 1e-9)) ** 1.5, 1e3) + 1e-100
     return jax.lax.rsqrt(1 / variance + 1 / (4 * typical))

@@ -16,7 +16,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import logsumexp
 
-from ..compiling import jit_once
+from ..compiling import in_batches, jit_once
 from ..design import Design, Levels
 from ..noises import Circular
 from ..program import Arguments, Site, ancestors
@@ -29,7 +29,7 @@ from .evidence import offset
 from .items import Items
 from .linear import Linear
 from .plane import Plane
-from .probes import TOLERANCE, Probes, gap_between, make_probes, on_probes
+from .probes import PROBES, TOLERANCE, Probes, gap_between, make_probes
 from .route import Route, Setup, example
 from .sobol import Sobol
 from .symmetries import Symmetry
@@ -105,16 +105,14 @@ def choose(
         asked.append("shift")
 
     probes = make_probes(design, {**columns, **in_use}, spread, sources)
-    ask = partial(on_probes, partial(_findings, setup, set_size, tuple(asked)))
+    ask = partial(in_batches, partial(_findings, setup, set_size, tuple(asked)), size=PROBES)
     found = ask(probes)
     if np.isnan(found.variable).all():
         raise ValueError(
             "The decision variable is not a number. Check that the program's distributions get"
             " valid arguments (a positive scale, a probability in 0 to 1) under the priors."
         )
-    fixed = mind.fixed(dict.fromkeys(world.seen))
-    exact = not mind.derived or mind.marginal.is_exact(arguments, fixed)
-    tolerance = TOLERANCE if exact else _QUADRATURE_TOLERANCE
+    tolerance = _QUADRATURE_TOLERANCE if setup.has_quadrature(arguments) else TOLERANCE
     if "linear" in asked and np.all(found.gaps["linear"] < tolerance):
         return Linear, setup, Symmetry()
     unit = _unit(setup, found.typical)
@@ -127,7 +125,8 @@ def choose(
     symmetry = Symmetry()
     if set_size > 1 and mind.report != "estimate":
         symmetry = symmetries.find(world, design, columns, setup.period, probes, unchanged)
-        found = ask(symmetry.on_probes(probes, world))
+        if symmetry.moved or symmetry.mirrored:
+            found = ask(symmetry.on_probes(probes, world))
 
     holds = {name for name, gap in found.gaps.items() if np.all(gap < tolerance)}
 
@@ -168,8 +167,7 @@ def _for_any_noise(setup: Setup, arguments: Arguments, sources: list[Site]) -> t
         return Estimates if size(sources) == 1 else Sobol
     # Quadrature across lines needs many of them where the noise has corners, too many to afford
     # with quadrature in Step 2 as well.
-    fixed = setup.mind.fixed(dict.fromkeys(setup.world.seen))
-    cheap = not setup.mind.derived or setup.mind.marginal.is_exact(arguments, fixed)
+    cheap = not setup.has_quadrature(arguments)
     most = 2 if cheap or all(site.family in _NOISES for site in sources) else 1
     return Plane if size(sources) <= most and "decision_noise" not in arguments else Sobol
 

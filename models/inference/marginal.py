@@ -22,7 +22,7 @@ MOST_TERMS = 10_000_000
 
 _OUTERMOST_FIRST = {"enumerated": 0, "quadrature": 1, "gaussian": 2, "circular": 2}
 _NODES = (32, 48, 96, 192, 384)
-_SOFTNESS = (2e-2, 3e-3, 1e-3, 3e-4, 1e-4)
+_SOFTNESS, _SHARP = (2e-2, 3e-3, 1e-3, 3e-4, 1e-4), 1e-6
 _MOST_ADAPTIVE = 2
 """Nested integrals. Each multiplies the cost, so more than these are zoomed at every level."""
 
@@ -38,6 +38,9 @@ class Marginal:
     unrolled: bool = False
     """Whether to write the program out at each node. That compiles slowly, but no short axis then
     keeps many samples from being vectorized."""
+    sloped: bool = False
+    """Whether a gradient is wanted. The nodes must then resolve uniform noise's edges, which are
+    blurred for it. That biases a hypothesis that is a single point."""
 
     @property
     def program(self) -> Program:
@@ -126,7 +129,8 @@ class Marginal:
         """The log joint in the coordinates that the integrals use."""
         latents = self.latents(arguments, fixed)
         in_turns = frozenset(site.name for site, method in latents if method == "circular")
-        softness = 0.0 if self.is_exact(arguments, fixed) else _SOFTNESS[self.level]
+        softness = _SHARP if self._adaptive(latents) and not self.sloped else _SOFTNESS[self.level]
+        softness *= not self.is_exact(arguments, fixed)
         return replace(self.joint, in_turns=in_turns, softness=softness)
 
     def _adaptive(self, latents: Latents) -> bool:

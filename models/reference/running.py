@@ -13,7 +13,7 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.util import compute_log_probs
 
-from ..compiling import HANDLERS, jit_for, jit_once
+from ..compiling import HANDLERS, in_batches, jit_for, jit_once
 
 Values = Mapping[str, Any]
 
@@ -60,7 +60,7 @@ class Runner:
             if self.kinds[name].flat:
                 raise ValueError(f"The distribution of site '{name}' needs a `sample` method.")
         run = partial(_respond, self.program, self.set_size, wanted, self.arguments, stimuli)
-        values, valid = _in_batches(run, rng.integers(2**62, size=count))
+        values, valid = in_batches(run, rng.integers(2**62, size=count), _BATCH)
         _refuse(valid)
         return values
 
@@ -89,7 +89,7 @@ class Runner:
         }
         flags = {name: name in held for name in values}
         run = partial(_draw, self.program, self.set_size, self.arguments, self.typed(fixed), flags)
-        return _in_batches(run, (rng.integers(2**62, size=count), values))
+        return in_batches(run, (rng.integers(2**62, size=count), values), _BATCH)
 
     def typed(self, fixed: Values) -> dict[str, np.ndarray]:
         """Values in their sites' shapes and types."""
@@ -105,14 +105,7 @@ class Runner:
         `work` is about how many numbers such calls will make in all.
         """
         run = partial(_log_probs(work), self.program, self.set_size, self.arguments, fixed)
-        return _in_batches(run, dict(values))
-
-
-def _in_batches(run: Callable[[Any], Any], rows: Any) -> Any:
-    count = len(jax.tree.leaves(rows)[0])
-    batches = np.minimum(np.arange(-(-count // _BATCH) * _BATCH), count - 1).reshape(-1, _BATCH)
-    parts = [run(jax.tree.map(lambda a, batch=batch: a[batch], rows)) for batch in batches]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[:count], *parts)
+        return in_batches(run, dict(values), _BATCH)
 
 
 def _wrapped(fn: Any) -> list[Any]:

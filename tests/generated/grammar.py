@@ -103,6 +103,9 @@ def generate(seed):
     case.parameters = {"sigma": unit * float(rng.choice([0.3, 1, 1, 2])), "lapse": 0.0}
     case.parameters["lapse"] = float(rng.choice([0, 0, 0.06]))
     TASKS[task][0](case, rng)
+    if task != "hierarchy" and noise != "poisson" and rng.random() < 0.08:
+        # A hidden state of the observer's, which it must marginalize too.
+        case.body.insert(0, 'sigma = sigma * (1 + 1.5 * sample("drowsy", dist.Bernoulli(0.2)))')
     return case
 
 

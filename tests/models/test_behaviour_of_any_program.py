@@ -1,5 +1,6 @@
 """Step 3 for programs that are not in the zoo, against closed forms and NumPy simulations."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import jax.numpy as jnp
@@ -11,7 +12,8 @@ from numpyro import deterministic, plate, sample
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models import binding, compiling
+from observerzoo.models import binding, compiling, refinement
+from observerzoo.models.behaviour.route import FINEST
 from observerzoo.models.behaviour.symmetries import Symmetry
 from observerzoo.models.compiling import in_double
 
@@ -272,3 +274,33 @@ def test_responses_on_a_circle_have_circular_noise_lapses_and_moments():
     made = model.simulate(trials.loc[[0] * 10_000], **values).response
     assert made.between(0, 180).all()
     assert np.cos((made - 2) * np.pi / 90).mean() == pytest.approx(length, abs=4 * 0.5 / 100)
+
+
+def test_uniform_noise_keeps_its_edge_beside_a_hypothesis_that_is_a_point():
+    def world(sigma):
+        c = sample("category", dist.Bernoulli(0.5))
+        s = deterministic("stimulus", jnp.where(c, 0.0, sample("own", dist.StudentT(3.0, 0, 2))))
+        sample("measurement", dist.Uniform(s - sigma, s + sigma))
+
+    def d(x):
+        return -np.log(stats.t.cdf(x + 3, 3, 0, 2) - stats.t.cdf(x - 3, 3, 0, 2))
+
+    # Only measurements within a thousandth of the range from an edge exceed this criterion.
+    model = models.Observer(world, "category", SIGMA, rule=lambda d: d - criterion)
+    criterion = d(2.994)
+    assert model.d(2.999, sigma=3) == pytest.approx(d(2.999), abs=1e-3)
+    assert model.predict(table(0.0), sigma=3).p_1[0] == pytest.approx(0.002, abs=3e-4)
+
+
+def test_a_level_that_failed_the_check_is_not_used_afterwards():
+    model, trials = two_values(dist.Laplace), table(-1.0, 0.5, 2.0)
+
+    @in_double
+    def levels(**changes):
+        experiment, values = binding.at_values(model, model.displays(trials), {"sigma": 1})
+        found = refinement.probabilities(replace(experiment, **changes), values, 0)
+        groups = refinement.behaviours(found.experiment, found.levels)
+        return {behaviour.route.setup.level for _, behaviour in groups}
+
+    assert levels() == {0}
+    assert levels(coarsest=FINEST) == {FINEST}
