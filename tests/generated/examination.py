@@ -85,30 +85,29 @@ class Examination:
         answers = ask(x, sigma=self.case.parameters["sigma"], **columns)
         effort = 2 if self.case.task in ("hierarchy", "sameness") else 16
         for row, seen, answer in zip(rows, x, answers, strict=True):
-            question = self.runner(row), {"measurement": seen}, self.case.infer, self.rng
-            if (exact := reference.posterior(*question, effort)) is None:
-                raise Wrong(f"The reference finds {seen} impossible, but the answer is {answer}.")
-            slack = 4 * exact.sampling_error
-            if not self.estimating:
-                expect(
-                    f"posterior at {seen}",
-                    answer,
-                    exact.chance,
-                    POSTERIOR_ERROR * (1 + 4 / effort) + slack,
-                )
-                continue
-            mean, sd = exact.mean_and_sd(self.period)
-            if self.setup.mind.readout == "map":
-                near = np.abs(self.wrapped(exact.values - answer)) < 0.02 * sd
-                highest = exact.log_density[near].max(initial=-np.inf)
-                expect(f"height of the mode at {seen}", highest, exact.log_density.max(), 0.01)
-            else:
-                expect(
-                    f"estimate at {seen}",
-                    self.wrapped(answer - mean),
-                    0,
-                    (ESTIMATE_ERROR + slack) * sd,
-                )
+            try:
+                self.hold(row, seen, answer, effort)
+            except Wrong:
+                # The reference's grid has an error too. A finer one decides, and allows less.
+                self.hold(row, seen, answer, 3 * effort)
+
+    def hold(self, row, seen, answer, effort):
+        question = self.runner(row), {"measurement": seen}, self.case.infer, self.rng
+        if (exact := reference.posterior(*question, effort)) is None:
+            raise Wrong(f"The reference finds {seen} impossible, but the answer is {answer}.")
+        slack = 4 * exact.sampling_error
+        if not self.estimating:
+            allowed = POSTERIOR_ERROR * (1 + 4 / effort) + slack
+            expect(f"posterior at {seen}", answer, exact.chance, allowed)
+            return
+        mean, sd = exact.mean_and_sd(self.period)
+        if self.setup.mind.readout == "map":
+            near = np.abs(self.wrapped(exact.values - answer)) < 0.02 * sd
+            highest = exact.log_density[near].max(initial=-np.inf)
+            expect(f"height of the mode at {seen}", highest, exact.log_density.max(), 0.01)
+        else:
+            allowed = (ESTIMATE_ERROR + slack) * sd
+            expect(f"estimate at {seen}", self.wrapped(answer - mean), 0, allowed)
 
     def variables(self, row):
         """The decision variable for NumPyro's draws of the measurement: [draw, ...]."""
