@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 
 WORDS = {"true": 1, "yes": 1, "present": 1, "false": 0, "no": 0, "absent": 0}
-BLANKS = {"", "na", "n/a", "nan", "null", "#n/a", "[]"}
+BLANKS = {"", "na", "n/a", "nan", "null", "[]"}
 MOST_ITEMS = 128
-_BINARY = ("response", "target_present")
+TRUTHS = ("target_present", "category", "same", "common", "change", "object")
+"""The columns that hold the right answer in the zoo's tasks."""
+BINARY = ("response", *TRUTHS)
+_OF_NUMPY = re.compile(r"\bnp\.\w+\(([^()]*)\)|^array\((\[.*\])[^\]]*\)$", re.DOTALL)
+_LIST = re.compile(r"[\[(][^\[\](){}]*[\])]")
 _THOUSANDS = r"[+-]?[1-9]\d{0,2}(?:[., ]\d{3})+(?:[.,]\d+)?"
 
 
@@ -19,8 +23,10 @@ def as_text(column: pd.Series) -> pd.Series:
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = column.map(_spelled)
     codes, distinct = pd.factorize(column)
-    spelled = np.array([*(_spelled(cell).strip() for cell in distinct), ""], object)
-    return pd.Series(spelled[codes], column.index, object)
+    spelled = [_spelled(cell).strip() for cell in distinct]
+    # PsychoPy writes the repr of NumPy's values, as in [np.float64(0.5)].
+    spelled = [_OF_NUMPY.sub(r"\1\2", cell) if "(" in cell else cell for cell in spelled]
+    return pd.Series(np.array([*spelled, ""], object)[codes], column.index, object)
 
 
 def _spelled(cell: Any) -> str:
@@ -32,6 +38,8 @@ def _spelled(cell: Any) -> str:
         return json.dumps(
             cell, default=lambda value: np.asarray(value).tolist(), ensure_ascii=False
         )
+    if isinstance(cell, pd.DataFrame):
+        return cell.to_json(orient="records")
     if pd.isna(cell):
         return ""
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
@@ -65,7 +73,7 @@ def _values(name: str, text: pd.Series, separator: str | None) -> pd.Series:
     if len(commas) and decimal and not plain.str.contains(".", regex=False).any():
         plain = plain.str.replace(",", ".")
     numbers = pd.to_numeric(plain, errors="coerce")
-    if name in _BINARY:
+    if name in BINARY:
         numbers = numbers.fillna(lower.map(WORDS))
     if (numbers.isna() & ~blank).any():
         return text.mask(blank)
@@ -87,14 +95,16 @@ def items(column: pd.Series, bare: bool, set_size: pd.Series | None) -> pd.DataF
         return None
     codes, distinct = pd.factorize(as_text(column))
     filled = [cell for cell in distinct if cell.lower() not in BLANKS]
-    flat = re.compile(r"[\[(][^\[\](){}]*[\])]")
-    bracketed = any(map(flat.fullmatch, filled[:200])) and all(
-        flat.fullmatch(cell) or _is_number(cell) for cell in filled
-    )
+    bracketed = any(map(_LIST.fullmatch, filled[:200]))
+    if bracketed:
+        # A stray word becomes an item, so that it is blamed and not the lists around it.
+        odd = [cell for cell in filled if not (_LIST.fullmatch(cell) or _is_number(cell))]
+        rare = np.isin(codes, distinct.get_indexer(odd)).mean() < 0.5
+        bracketed = rare and all(re.fullmatch(r"[\w#/!?.-]+", cell) for cell in odd)
     if not (bracketed or (bare and re.search(r"[\s,;|]", "".join(filled)))):
         return None
     marks = next((m for m in (";", "|", ",") if any(m in cell for cell in filled)), None)
-    lists = [[p.strip(" '\"") for p in cell.strip("[]()").split(marks)] for cell in distinct]
+    lists = [_split(cell, marks) for cell in distinct]
     lengths = np.array([len(one) for one in lists])
     if lengths.max() == 1 and any(cell.startswith("(") for cell in filled):
         return None  # a spreadsheet may show −8 as (8)
@@ -109,6 +119,23 @@ def items(column: pd.Series, bare: bool, set_size: pd.Series | None) -> pd.DataF
         return None
     padded = [one + [""] * (lengths.max() - len(one)) for one in lists]
     return pd.DataFrame(padded, dtype=object).iloc[codes].set_axis(column.index)
+
+
+def keys(column: pd.Series) -> pd.Series:
+    """Responses out of PsychoPy's lists: ['f'] is f, None is blank, and two keys are f+j."""
+    if column.dtype.kind in "biuf":
+        return column
+    text = as_text(column)
+    lists = [cell for cell in text.unique() if cell[:1] == "[" and _LIST.fullmatch(cell)]
+    if not set(lists) - {"[]"}:
+        return column
+    meant = {"None": ""} | {cell: "+".join(_split(cell, ",")) for cell in lists}
+    return text.map(lambda cell: meant.get(cell, cell))
+
+
+def _split(cell: str, marks: str | None) -> list[str]:
+    parts = [re.sub(r"^u'", "'", part.strip()) for part in cell.strip("[]()").split(marks)]
+    return ["" if part == "None" else part.strip(" '\"") for part in parts]
 
 
 def _is_number(text: str) -> bool:

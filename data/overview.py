@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from .recoding import find
+from . import counts, people
+from .cells import TRUTHS
+from .recoding import OURS, find
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LEVELS, _BINS, _MOST_CONDITIONS, _MOST_NAMED = 12, 8, 6, 10
-_TRUTHS = ("target_present", "category", "same", "common", "change", "object")
+_ROWS, _WIDTH = (16, 8, 16), 100
+"""On one screen: of the columns, the subjects and the conditions; and characters to a line."""
 _BOOKKEEPING = re.compile(r"response|confidence|rt|subject.*|participant.*|trial.*|.*_\d+|.*\..*")
 
 
@@ -29,8 +32,7 @@ def columns(trials: pd.DataFrame) -> pd.DataFrame:
         )
         if numeric and len(values) > _MOST_LEVELS:
             shown = f"{column.min():.4g} to {column.max():.4g}"
-        shown = " ".join(shown.split())
-        kind, shown = "number" if numeric else "text", shown[:57] + "…" * (len(shown) > 57)
+        kind, shown = "number" if numeric else "text", _cut(shown, 52)
         rows[name] = {"kind": kind, "blank": column.isna().sum(), "values": shown}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("column")
 
@@ -46,6 +48,48 @@ def conditions(trials: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
         name: _summary(trials, {"level": _levels(trials[name])}) for name in _chosen(trials, by)
     }
     return pd.concat(parts, names=["condition"]) if parts else pd.DataFrame()
+
+
+def text(trials: pd.DataFrame, by: Sequence[str] = (), everything: bool = False) -> str:
+    """The three tables and what a fit would ask, cut to a screenful unless `everything`."""
+    ours = sorted(
+        trials, key=lambda name: not OURS.fullmatch(name) or name.endswith(tuple("3456789"))
+    )
+    each = conditions(trials, by)
+    pooled = not everything and len(each) > _ROWS[2] and "subject" in trials
+    tables = {
+        "columns": columns(trials if everything else trials[ours[: _ROWS[0]]]),
+        "subjects": subjects(trials),
+        "rows": conditions(trials.drop(columns="subject"), [n for n in by if n != "subject"])
+        if pooled
+        else each,
+    }
+    said = []
+    for (what, table), most in zip(tables.items(), _ROWS, strict=True):
+        total = trials.shape[1] if what == "columns" else len(table)
+        if not everything:
+            table = table.head(most).rename(
+                index=lambda v: _cut(v, 24) if isinstance(v, str) else v
+            )
+        more = f"\n... and {total - len(table):,} more {what}, which --all shows." * (
+            total > len(table)
+        )
+        said += [table.to_string(float_format="{:.3g}".format) + more] * bool(total)
+    question = None if "subject" in trials else people.find(trials).question
+    notes = [question or people.account(trials), counts.question(trials)]
+    return "\n\n".join(
+        [
+            *said,
+            "\n".join(
+                textwrap.fill(note, _WIDTH, break_on_hyphens=False) for note in notes if note
+            ),
+        ]
+    )
+
+
+def _cut(text: str, most: int) -> str:
+    text = " ".join(text[: 10 * most].split())
+    return text if len(text) <= most else text[: most - 3] + "..."
 
 
 def _chosen(trials: pd.DataFrame, by: Sequence[str]) -> list[str]:
@@ -75,7 +119,7 @@ def _summary(trials: pd.DataFrame, keys: dict[str, pd.Series]) -> pd.DataFrame:
     table = table.assign(trials=response.notna(), missed=response.isna())
     if response.dtype.kind in "iuf":
         table["mean_response"] = response
-        for name in [name for name in _TRUTHS if name in trials and trials[name].nunique() > 1][:1]:
+        for name in [name for name in TRUTHS if name in trials and trials[name].nunique() > 1][:1]:
             table["correct"] = (response == trials[name]).astype(float).where(response.notna())
     how = {
         n: "sum" if n in ("trials", "missed") else "mean" for n in table.columns[1 + len(keys) :]
@@ -86,7 +130,7 @@ def _summary(trials: pd.DataFrame, keys: dict[str, pd.Series]) -> pd.DataFrame:
 
 def plot(trials: pd.DataFrame, by: Sequence[str] = ()) -> "Figure":
     """Mean response and accuracy against each condition, a line per subject."""
-    from matplotlib.figure import Figure  # slow to import
+    from .figure import Figure  # Matplotlib is slow to import
 
     table = conditions(trials, by)
     measures = [name for name in ("mean_response", "correct") if name in table] or ["trials"]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .reader import APART
+
 SERVER = "https://raw.githubusercontent.com"
 
 
@@ -113,7 +115,7 @@ def _adler(path: str) -> pd.DataFrame:
     }
     trials = pd.DataFrame(table)
     # The two tasks have different classes, and nothing in a trial's stimulus would show a mix-up.
-    trials.attrs["observerzoo_apart"] = "task"
+    trials.attrs[APART] = "task"
     return trials
 
 

@@ -3,8 +3,9 @@
 import difflib
 import operator
 import re
+import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,10 @@ _MISSED = {*cells.BLANKS, "missed", "none"}
 _CONDITION = re.compile(r"\s*(.+?)\s*(?:(!=|<=|>=|==?|<|>)\s*(.*?))?\s*")
 _COMMA = re.compile(r',(?=(?:[^"]*"[^"]*")*[^"]*$)')
 """One that is not inside double quotes."""
+_CODE = r'(?:\s*"[^"]+"\s*|[^=,]+)'
+_NAME = re.compile(r"""`([^`]+)`|'[^']*'|"[^"]*"|(?<![\w.])([^\W\d][\w.]*+(?: +\w[\w.]*+)*+)""")
+_KEYWORDS = re.compile(r"\b(and|or|not|True|False)\b")
+_MOST_LISTED = 40
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 Coding = str | Mapping[Any, Any] | Iterable[str]
@@ -30,33 +35,79 @@ def headers(names: Iterable[Any]) -> list[str]:
     """Lower case with underscores. Names that would then clash stay as written, or are numbered."""
     written = [str(name) for name in names]
     same, seen, found = Counter(map(plain, written)), Counter[str](), []
+    alike = Counter(written)
     for name in written:
         seen[name] += 1
-        clash = name if written.count(name) == 1 else f"{name} ({seen[name]})"
+        clash = name if alike[name] == 1 else f"{name} ({seen[name]})"
         found.append(plain(name) if same[plain(name)] == 1 else clash)
     return found
 
 
-def find(table: pd.DataFrame, name: str) -> str:
+def find(table: pd.DataFrame | Collection[str], name: str) -> str:
     """The column that the user means by `name`."""
     for spelling in (name, plain(name)):
         if spelling in table:
             return spelling
     close = difflib.get_close_matches(plain(name), list(table), 1, 0.75)
-    hint = f"Did you mean '{close[0]}'?" if close else f"There are: {', '.join(table)}."
+    known = ", ".join(str(n)[:40] for n in list(table)[:_MOST_LISTED]) + ", …" * (
+        len(list(table)) > _MOST_LISTED
+    )
+    hint = f"Did you mean '{close[0]}'?" if close else f"There are: {known}."
     raise ValueError(f"there is no column '{name}'. {hint}")
 
 
-def renamed(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
-    """Copy their columns to our names. A stem stands for its numbered columns: ori for ori1, …"""
+def series(table: pd.DataFrame, stem: str) -> list[str]:
+    """The numbered columns that a name stands for, as ori does for ori1, ori2 …"""
+    if stem in table or plain(stem) in table:
+        return []
+    pattern = re.compile(rf"{re.escape(plain(stem))}[_.]?(\d+)")
+    numbered = [(int(m[1]), m[0]) for name in table if (m := pattern.fullmatch(name))]
+    return [name for _, name in sorted(numbered)]
+
+
+def _several(table: pd.DataFrame, theirs: str | Sequence[str]) -> list[str]:
+    """The columns in a list, "a,b,c", a range, "a..c", or a series. None if it is one column."""
+    if not isinstance(theirs, list | tuple):
+        if (theirs := str(theirs)) in table or plain(theirs) in table:
+            return []
+        if "," not in theirs and ".." not in theirs:
+            return series(table, theirs)
+        theirs = theirs.split(",")
+    found, names = [], list(table)
+    for one in theirs:
+        first, *rest = (names.index(find(table, end.strip())) for end in str(one).split("..", 1))
+        if rest and rest[0] < first:
+            raise ValueError(f"the range '{one}' runs backwards. Exchange its ends.")
+        found += names[first : max([first, *rest]) + 1]
+    return found
+
+
+def respelled(expression: str, rename: Callable[[str], str]) -> str:
+    """An expression with each column's name put through `rename`.
+
+    A name may hold dots and spaces, or anything between backticks. Functions and quoted text stay.
+    """
+
+    def one(match: re.Match[str]) -> str:
+        if match[1] or not match[2]:
+            return rename(match[1]) if match[1] else match[0]
+        parts = _KEYWORDS.split(match[2])
+        last = len(parts) - expression[match.end() :].lstrip().startswith("(")
+        for i in (i for i in range(0, last, 2) if parts[i].strip()[:1].isidentifier()):
+            parts[i] = parts[i].replace(parts[i].strip(), rename(parts[i].strip()))
+        return "".join(parts)
+
+    return _NAME.sub(one, expression)
+
+
+def renamed(table: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Copy their columns to our names. Several columns become numbered ones."""
     added: dict[str, pd.Series] = {}
-    for ours, theirs in ((plain(ours), str(theirs)) for ours, theirs in columns.items()):
-        stem = re.compile(rf"{re.escape(plain(theirs))}[_.]?(\d+)")
-        series = sorted((int(m[1]), m[0]) for name in table if (m := stem.fullmatch(name)))
-        if series and theirs not in table and plain(theirs) not in table:
-            added |= {f"{ours}_{n}": table[name] for n, (_, name) in enumerate(series, 1)}
+    for ours, theirs in ((plain(ours), theirs) for ours, theirs in columns.items()):
+        if several := _several(table, theirs):
+            added |= {f"{ours}_{n}": table[name] for n, name in enumerate(several, 1)}
         else:
-            added[ours] = table[find(table, theirs)]
+            added[ours] = table[find(table, str(theirs))]
     # Whatever had our name before is not what the user means by it.
     stale = re.compile("|".join(rf"{re.escape(plain(ours))}(_\d+)?" for ours in columns) or "$^")
     table = table.drop(
@@ -70,6 +121,10 @@ def renamed(table: pd.DataFrame, columns: Mapping[str, str]) -> pd.DataFrame:
                 " (columns=, or --column)."
             )
     return table.assign(**added)
+
+
+def column_of(condition: str) -> str | None:
+    return plain(match[1]) if (match := _CONDITION.fullmatch(condition)) else None
 
 
 def selected(table: pd.DataFrame, condition: str, separator: str | None) -> np.ndarray:
@@ -131,7 +186,7 @@ def _keys(column: pd.Series, name: str, separator: str | None) -> pd.Series:
         lower.str.replace(",", ".") if separator == ";" else lower, errors="coerce"
     )
     numbers = numbers.fillna(lower.map({"true": 1, "false": 0}))
-    if name in ("response", "target_present"):
+    if name in cells.BINARY:
         numbers = numbers.fillna(lower.map(cells.WORDS))
     return text.map(
         dict(zip(distinct, cells.as_text(numbers).where(numbers.notna(), lower), strict=True))
@@ -149,14 +204,21 @@ def codings(coding: Coding | None) -> dict[str, dict[str, Any]]:
         )
     found: dict[str, dict[str, Any]] = {}
     for text in [coding] if isinstance(coding, str) else coding or ():
-        match = re.fullmatch(r"(?:([^=,:]+):)?([^=,]+=[^=,]*(?:,[^=,]+=[^=,]*)*)", text)
+        match = re.fullmatch(rf'(?:([^=,:"]+):)?({_CODE}=[^=,]*(?:,{_CODE}=[^=,]*)*)', text)
         if match is None:
             raise ValueError(f"'{text}' is not a coding. Write it like f=absent,j=present.")
         codes = found.setdefault((match[1] or "response").strip(), {})
-        for code, meaning in (map(str.strip, pair.split("=")) for pair in match[2].split(",")):
+        for code, meaning in re.findall(rf"({_CODE})=([^=,]*),?", match[2]):
+            code, meaning = re.sub(r'^"(.+)"$', r"\1", code.strip()), meaning.strip()
             if codes.setdefault(code, meaning) != meaning:
                 raise ValueError(f"'{text}' gives '{code}' two meanings. Remove one.")
     return found
+
+
+def blanked(column: pd.Series, values: list[Any], separator: str | None) -> pd.Series:
+    padding = _keys(pd.Series(values, dtype=object), "", separator)
+    hits = _keys(column, "", separator).isin(padding).to_numpy()
+    return column.astype(object).mask(hits) if hits.any() else column
 
 
 def recoded(column: pd.Series, codes: Mapping[Any, Any], separator: str | None) -> pd.Series:
@@ -170,10 +232,19 @@ def recoded(column: pd.Series, codes: Mapping[Any, Any], separator: str | None) 
     known = dict.fromkeys(_MISSED, "") | dict(zip(keys, meanings, strict=True))
     found = _keys(text, name, separator).map(known)
     if found.isna().any():
-        values = ", ".join(text[found.isna()].unique()[:8])
+        values = [value[:60] for value in text[found.isna().to_numpy()].unique()[:8]]
+        shown = ", ".join(values)
+        example = f"{name}:" * (name != "response") + ",".join(
+            f"{quoted(v)}=missed" for v in values
+        )
         raise ValueError(
-            f"{column.index.name or 'row'} {found.isna().idxmax()}: '{name}' holds {values},"
-            " which the coding does not name. Add each, as VALUE=missed if it is no answer, or"
-            " select other rows."
+            f"{column.index.name or 'row'} {found.isna().idxmax()}: '{name}' holds {shown},"
+            " which the coding does not name. Give each a meaning, or leave those trials out by"
+            f" adding --coding {shlex.quote(example)}."
         )
     return found
+
+
+def quoted(value: str) -> str:
+    """A value as a coding or a condition takes it."""
+    return f'"{value}"' if re.search("[=,:]", value) else value

@@ -78,7 +78,10 @@ def subjects_in(folder: Path) -> list[Path]:
 def _summarized(folder: Path) -> list[Path]:
     """The subfolders of the subjects in the folder's summary."""
     file = folder / SUMMARY
-    with suppress(OSError, ValueError, csv.Error), file.open(encoding="utf-8", newline="") as text:
+    with (
+        suppress(OSError, ValueError, csv.Error),
+        file.open(encoding="utf-8-sig", newline="") as text,
+    ):
         header, *rows = csv.reader(text)
         if header[:2] == ["subject", "parameter"]:
             labels = dict.fromkeys(re.sub(r"^'(?=[-=+@\t\r])", "", row[0]) for row in rows if row)

@@ -2,7 +2,12 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..data import recoding
 
 _FUNCTIONS = {"C", "I", "log", "log2", "log10", "exp", "sqrt", "abs", "center", "scale", "poly"}
 _SYNTAX = (ast.Expression, ast.Name, ast.Load, ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator,
@@ -38,6 +43,39 @@ def by_parameter(formulas: Any) -> dict[str, str]:
         terms = match[2].strip()
         found[match[1]] = terms if isinstance(formula, Stored) else _with_powers(terms)
     return found
+
+
+def as_in_table(terms: str, trials: pd.DataFrame) -> str:
+    """Terms with each column under the table's name for it, however the file spelt it.
+
+    A name that formulaic could not read, such as trials.thisN, becomes its `alias`.
+    """
+    names = set(map(str, trials.columns))
+    known = names | {re.sub(r"_\d+$", "", name) for name in names} | {"set_size", "item"}
+
+    def rename(name: str) -> str:
+        own = name if name in known else recoding.plain(name)
+        if own in known and (own.isidentifier() or alias(own) not in names):
+            return alias(own)
+        return name if name.isidentifier() else f"`{own if own in known else name}`"
+
+    return recoding.respelled(terms, rename)
+
+
+def alias(name: str) -> str:
+    return name if name.isidentifier() else re.sub(r"\W|^(?=\d)", "_", name)
+
+
+def names_in(formulas: Iterable[str]) -> set[str]:
+    """Every word of these formulas, and so every column that they read."""
+    return set(re.findall(r"\w+", " ".join(formulas)))
+
+
+def with_aliases(trials: pd.DataFrame, names: set[str]) -> pd.DataFrame:
+    """The trials with a copy of each column whose `alias` is among `names`."""
+    lacking = names - set(trials.columns)
+    wanted = [name for name in map(str, trials.columns) if alias(name) in lacking]
+    return trials.assign(**{alias(name): trials[name] for name in wanted}) if wanted else trials
 
 
 def starred(text: str) -> str:

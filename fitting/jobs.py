@@ -1,5 +1,6 @@
 """One fit's worth of work: a candidate on one subject's trials, or on a whole group's."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data import counts, people
+from ..data.reader import APART
 from ..models import Observer, binding, columns, units
 from ..models.compiling import in_double
 from ..models.program import is_packaged
-from ..models.table import Displays, check_size
+from ..models.table import Displays, check_size, on_rows
 from .candidates import Candidate
-from .formulas import pools_subjects
+from .formulas import as_in_table, names_in, pools_subjects, with_aliases
 from .problem import Problem
 from .quantities import Quantities
 from .specification import Specification, specify
-
-_OTHER_NAMES = ["participant", "participant_id", "subject_id", "subj", "Subject"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,8 @@ class Job:
     """None for a whole group, or if the trials name no one."""
     trials: pd.DataFrame
     missed: int
+    people: str = ""
+    """A sentence on how the subjects were told apart."""
 
     @cached_property
     @in_double
@@ -78,35 +81,59 @@ def in_zoo(model: Observer) -> bool:
 def plan(candidate: Candidate, trials: pd.DataFrame, responses: bool = True) -> list[Job]:
     """A job for each subject, or one for all if a group term joins them. Checks all input."""
     check_size(trials)
-    if (apart := trials.attrs.get("observerzoo_apart")) in trials and trials[apart].nunique() > 1:
+    if (apart := trials.attrs.get(APART)) in trials and trials[apart].nunique() > 1:
         raise ValueError(
             f"These trials mix {trials[apart].nunique()} values of '{apart}', each with a model"
             f" of its own. Pick one, as in --select {apart}={trials[apart].iloc[0]}."
         )
+    terms = {name: as_in_table(text, trials) for name, text in candidate.terms.items()}
+    priors = {
+        name + colon + as_in_table(term, trials): prior
+        for key, prior in candidate.priors.items()
+        for name, colon, term in [key.partition(":")]
+    }
+    definition, in_formulas = candidate.model.definition, names_in(terms.values())
+    read = {*definition.columns, *definition.setup.world.stimulus}
+    trials = _with_people(with_aliases(trials, in_formulas), read, in_formulas)
+    if question := counts.question(trials, read | in_formulas):
+        raise ValueError(question)
     answered = np.ones(len(trials), bool)
     if responses or "response" in trials:
         answered = columns.filled(trials, "response", blanks=True).notna().to_numpy()
         answered = answered | (not responses and not answered.any())
-    terms, jobs = candidate.terms, []
     each = subjects(trials, answered)
-    for subject, rows in each.items():
-        if not answered[rows].any():
-            whose = "The trials have" if subject is None else f"Subject {subject} has"
-            raise ValueError(f"{whose} no responses. Leave those trials out.")
-    for subject, rows in (
-        {None: np.arange(len(trials))} if pools_subjects(terms) else each
-    ).items():
-        kept = rows[answered[rows]]
-        fixed = {
-            name: np.asarray(value)[kept] if np.shape(value)[:1] == (len(trials),) else value
-            for name, value in candidate.fixed.items()
-        }
-        missed = len(rows) - len(kept)
-        job = Job(
-            candidate.model, terms, candidate.priors, fixed, subject, trials.iloc[kept], missed
+    silent = [subject for subject, rows in each.items() if not answered[rows].any()]
+    if len(silent) == len(each):
+        raise ValueError(
+            "The trials have no responses. Name their column (--column response=YOURS)."
         )
+    if silent:
+        condition = "subject!=" + ",".join(f'"{s}"' if "," in str(s) else str(s) for s in silent)
+        raise ValueError(
+            f"Subject {silent[0]} has no responses. Leave those trials out, with --select"
+            f" {shlex.quote(condition)} (select= in read_trials)."
+        )
+    if pools_subjects(terms) or (len(each) > 1 and _names_subjects(trials, in_formulas)):
+        each = {None: np.arange(len(trials))}
+    jobs, account = [], people.account(trials)
+    for subject, rows in each.items():
+        kept = rows[answered[rows]]
+        own = on_rows(candidate.fixed, len(trials), kept), subject, trials.iloc[kept]
+        job = Job(candidate.model, terms, priors, *own, len(rows) - len(kept), account)
         jobs.append(job.checked(responses))
     return jobs
+
+
+def _with_people(trials: pd.DataFrame, read: set[str], in_formulas: set[str]) -> pd.DataFrame:
+    """A column that the model reads is no subject. One in a formula raises no question."""
+    asks = "subject" not in trials and people.find(trials, read).question
+    return people.identified(trials, read | in_formulas if asks else read)
+
+
+def _names_subjects(trials: pd.DataFrame, names: set[str]) -> bool:
+    """Whether one of these is the subject under the file's own name, as in (1 | participant)."""
+    own = [name for name in names - {"subject"} if name in trials and people.may_name(name)]
+    return any(people.same_people(trials[name], trials["subject"]) for name in own)
 
 
 def subjects(trials: pd.DataFrame, answered: np.ndarray | None = None) -> dict[Any, np.ndarray]:
@@ -115,12 +142,6 @@ def subjects(trials: pd.DataFrame, answered: np.ndarray | None = None) -> dict[A
     Rows that are not `answered`, such as instructions, need name no subject.
     """
     if "subject" not in trials:
-        for name in trials.columns.intersection(_OTHER_NAMES):
-            if trials[name].nunique() > 1:
-                raise ValueError(
-                    f"The column '{name}' seems to name several subjects. Rename it to 'subject' to"
-                    " fit them one by one, or remove it to pool them."
-                )
         return {None: np.arange(len(trials))}
     columns.filled(trials if answered is None else trials[answered], "subject")
     codes, labels = pd.factorize(trials["subject"])

@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from ..data import people
 from ..models import binding, refinement
 from ..models.behaviour.responses import Behaviour, Choices, in_span
 from ..models.behaviour.route import FINEST
@@ -17,6 +18,7 @@ from ..models.design import Levels
 from ..models.experiment import Experiment, respond
 from ..models.noises import mean_vector
 from ..models.table import Displays
+from .formulas import names_in, with_aliases
 from .layouts import Parts, lay_out
 from .quantities import parts_of
 from .specification import hold
@@ -74,7 +76,10 @@ def bind(
 @in_double
 def table(fit: "Fit", trials: pd.DataFrame, count: int, given: Mapping[str, Any]) -> pd.DataFrame:
     """p(response | stimulus, data): Step 3 averaged over the posterior."""
-    model, displays = fit.model, fit.model.displays(trials)
+    model, (trials, given) = fit.model, fit.model.shown(trials, given)
+    names = names_in(fit.notes.formulas.values())
+    named = people.identified(trials) if "subject" in names else trials
+    displays = model.displays(with_aliases(named, names))
     experiment, draws = bind(fit, displays, "posterior", count, given)
     groups = _settled(experiment, draws)
     means = [

@@ -1,9 +1,24 @@
 """Say what a long fit is doing, on standard error."""
 
-from typing import Self
+from typing import Any, Self
 
 from rich.console import Console
 from rich.text import Text
+
+
+class _Cell:
+    """A line under a notebook's cell. Rich's own would need widgets to be installed."""
+
+    def start(self) -> None:
+        from IPython.display import display
+
+        self._handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def update(self, text: Text) -> None:
+        self._handle.update({"text/plain": text.plain}, raw=True)
+
+    def stop(self) -> None:
+        self.update(Text())
 
 
 class Progress:
@@ -13,7 +28,7 @@ class Progress:
         """Fits that run side by side, and so are not `alone`, cannot share one line."""
         self._console, self._prefix, self._stage = Console(stderr=True, quiet=not shown), prefix, ""
         self._live = shown and alone and (self._console.is_terminal or self._console.is_jupyter)
-        self._status = self._console.status("")
+        self._status: Any = _Cell() if self._console.is_jupyter else self._console.status("")
 
     def __enter__(self) -> Self:
         if self._live:

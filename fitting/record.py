@@ -83,6 +83,8 @@ class Notes:
     weight_pareto_k: float | None = None
     weight_efficiency: float | None = None
     """Of the importance weights that corrected an emulator's draws. None if there were none."""
+    people: str | None = None
+    """A sentence on how the subjects were told apart. None if that was not recorded."""
 
     @classmethod
     def of(cls, job: Job, solver: Solver, posterior: Posterior) -> "Notes":
@@ -122,6 +124,7 @@ class Notes:
             history=list(posterior.history),
             weight_pareto_k=weights.pareto_k if weights else None,
             weight_efficiency=weights.efficiency if weights else None,
+            people=job.people,
         )
 
     @classmethod

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..data import people
 from ..models import Observer
 from ..models.compiling import in_double
-from ..models.table import Displays
+from ..models.table import Displays, on_rows
 from . import checks, constraints, contrasts, folders, loo, predictive, reversal, verdict
+from .display import Displayed, Part
 from .formulas import pools_subjects
 from .jobs import subjects
 from .quantities import labelled_draws
@@ -60,7 +62,7 @@ class Checked:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Checked):
+class Fit(Checked, Displayed):
     """One posterior: a subject's, or with group terms the whole group's."""
 
     idata: "xr.DataTree"
@@ -82,7 +84,12 @@ class Fit(Checked):
     @property
     def hierarchical(self) -> bool:
         """Whether it is one fit of several subjects."""
-        return pools_subjects(self.notes.formulas)
+        return pools_subjects(self.notes.formulas) or len(subjects(self.trials)) > 1
+
+    @property
+    def people(self) -> str:
+        """A sentence on which column told the subjects apart, or that there was one person."""
+        return self.notes.people or people.account(self.trials)
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
@@ -188,12 +195,11 @@ class Fit(Checked):
         """Write `posterior.nc`, `summary.csv` and `report.html` into `folder`, draws first."""
         folders.save_one(Path(folder), self, report, overwrite)
 
-    def __repr__(self) -> str:
-        table = verdict.as_text(self.summary("group"))
-        return "\n\n".join([self.verdict, table, *verdict.remarks(self)])
+    def _parts(self) -> list[Part]:
+        return [self.verdict, self.summary("group"), *verdict.remarks(self), self.people]
 
 
-class Fits(dict[Any, Fit], Checked):
+class Fits(Displayed, dict[Any, Fit], Checked):
     """Separate fits, by subject. Their checks pool the subjects' trials."""
 
     failures: Mapping[Any, str] = MappingProxyType({})
@@ -225,14 +231,16 @@ class Fits(dict[Any, Fit], Checked):
 
     def predict(self, trials: pd.DataFrame, draws: int = 400, **parameters: Any) -> pd.DataFrame:
         """Each row, predicted by the fit of its `subject`."""
-        each = subjects(trials)
+        trials, parameters = next(iter(self.values())).model.shown(trials, parameters)
+        each = subjects(people.identified(trials))
         for subject in each.keys() - self.keys():
             raise ValueError(
                 f"There is no fit of subject {subject!r}. Give a 'subject' column with these"
                 f" labels: {', '.join(map(str, self))}."
             )
         parts = [
-            self[s].predict(trials.iloc[rows], draws, **parameters) for s, rows in each.items()
+            self[s].predict(trials.iloc[rows], draws, **on_rows(parameters, len(trials), rows))
+            for s, rows in each.items()
         ]
         found = pd.concat(parts).iloc[np.argsort(np.concatenate(list(each.values())))]
         return found.fillna(dict.fromkeys(found.columns.difference(trials.columns), 0.0))
@@ -241,6 +249,19 @@ class Fits(dict[Any, Fit], Checked):
         if subject is not None:
             return self[subject].replications(None, prior)
         return Replications.pooled([fit.replications(None, prior) for fit in self.values()])
+
+    @property
+    def people(self) -> str:
+        """A sentence on which column told the subjects apart."""
+        first = next(iter(self.values()))
+        return first.notes.people or people.account(pd.DataFrame({"subject": list(self)}))
+
+    def _parts(self) -> list[Part]:
+        doubts = [f"Subject {s}: {fit.verdict}" for s, fit in self.items() if not fit.converged]
+        doubts += [not_fitted(*failure) for failure in self.failures.items()]
+        if not self:
+            return [*doubts, "There are no fits."]
+        return ["\n".join(doubts) or "Every fit converged.", self.summary("group"), self.people]
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name in ("idata", "report", "verdict", "problems", "notes", "loo"):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..models import Observer
 from ..models.design import distinct_rows
+from ..models.table import on_rows
 from .jobs import Job, subjects
 from .problem import Evaluator, Problem
 
@@ -107,11 +108,7 @@ def without(job: Job, left_out: Collection[Any]) -> Job:
     if not left_out:
         return job
     kept = ~job.trials["subject"].astype(str).isin(list(map(str, left_out))).to_numpy()
-    fixed = {
-        name: np.asarray(value)[kept] if np.shape(value)[:1] == kept.shape else value
-        for name, value in job.fixed.items()
-    }
-    return replace(job, trials=job.trials[kept], fixed=fixed)
+    return replace(job, trials=job.trials[kept], fixed=on_rows(job.fixed, len(kept), kept))
 
 
 def note_left_out(tree: "xr.DataTree", reasons: Mapping[Any, str]) -> None:

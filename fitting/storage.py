@@ -71,14 +71,16 @@ def write_text(path: Path, text: str) -> None:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    """CSV in which a spreadsheet takes no label for a formula."""
+    """CSV in which a spreadsheet takes no label for a formula, and reads accents rightly."""
 
     def inert(cell: Any) -> Any:
         risky = isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r"))
         return f"'{cell}" if risky and not re.fullmatch(r"[+-]?[\d.]*", cell) else cell
 
     text = {name: table[name].map(inert) for name in table.select_dtypes(exclude="number")}
-    return table.assign(**text).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    found = table.assign(**text).rename(columns=inert).to_csv(index=False, lineterminator="\n")
+    # Without a byte-order mark, Excel does not take a file for UTF-8.
+    return found if found.isascii() else f"\ufeff{found}"
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

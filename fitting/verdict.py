@@ -118,8 +118,3 @@ def remarks(fit: "Fit") -> list[str]:
     if labelled_draws(fit.idata["posterior"], "offset"):
         found.append("These are the group's values. The full summary has each member's too.")
     return found
-
-
-def as_text(summary: pd.DataFrame) -> str:
-    formats = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
-    return summary.to_string(formatters=formats, float_format="{:.3g}".format, index_names=False)

@@ -9,7 +9,11 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-_WORDS = {"true": 1, "yes": 1, "present": 1, "false": 0, "no": 0, "absent": 0}
+from ..data.cells import WORDS
+from ..data.recoding import quoted
+
+_SPREADSHEET_ERROR = r"#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!|DATA!)"
+_MOST_LISTED = 40
 
 
 def refuse(trials: pd.DataFrame, wrong: np.ndarray, problem: str) -> NoReturn:
@@ -24,7 +28,8 @@ def suggest(name: str, known: Iterable[object]) -> str:
     """A sentence that offers the nearest known name, or lists them all."""
     names = [str(n) for n in known]
     close = difflib.get_close_matches(name, names, 1, 0.75)
-    return f"Did you mean '{close[0]}'?" if close else f"There are: {', '.join(names) or 'none'}."
+    listed = ", ".join(names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+    return f"Did you mean '{close[0]}'?" if close else f"There are: {listed or 'none'}."
 
 
 def numbered(trials: pd.DataFrame, name: str) -> list[str]:
@@ -53,45 +58,95 @@ def filled(trials: pd.DataFrame, name: str, blanks: bool = False) -> pd.Series:
     if isinstance(column, pd.DataFrame):
         raise ValueError(f"Two columns are named '{name}'. Remove or rename one.")
     if not blanks and (blank := column.isna().to_numpy()).any():
-        refuse(trials, blank, f"'{name}' is blank. Fill it in, or leave the trial out.")
+        refuse(trials, blank, f"'{name}' is blank. Fill it in, or {_leave_out(name)}.")
+    if column.dtype.kind not in "biuf":
+        errors = [
+            v for v in column.dropna().astype(str).unique() if re.fullmatch(_SPREADSHEET_ERROR, v)
+        ]
+        for error in errors:
+            problem = f"'{name}' is {error}, a spreadsheet's error. Correct that cell, or"
+            refuse(trials, column.isin([error]).to_numpy(), f"{problem} {_leave_out(name, error)}.")
     return column
 
 
-def numbers(trials: pd.DataFrame, name: str, blanks: bool = False) -> np.ndarray:
-    """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed."""
+def numbers(
+    trials: pd.DataFrame, name: str, blanks: bool = False, allowed: range | None = None
+) -> np.ndarray:
+    """One column as floats, [trial]; NaN where it is blank, if `blanks` are allowed.
+
+    `allowed` has the values that it may take, for the advice on text.
+    """
     column = filled(trials, name, blanks)
-    if name in ("response", "target_present") and column.dtype.kind not in "biuf":
-        column = column.astype(object).map(lambda cell: _WORDS.get(str(cell).lower(), cell))
+    if column.dtype.kind not in "biuf":
+        column = column.astype(object).map(lambda cell: WORDS.get(str(cell).lower(), cell))
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if (text := ~np.isfinite(values) & column.notna().to_numpy()).any():
-        remedy = _recode(name, column) if text.mean() > 0.2 else "Correct that cell."
-        refuse(
-            trials, text, f"'{name}' is '{column[text].iloc[0]}', which is not a number. {remedy}"
-        )
+        cell = str(column[text].iloc[0])
+        remedy = f"Correct that cell, or {_leave_out(name, cell)}."
+        if text.mean() > 0.2 or len(cell) > 60:
+            remedy = _recode(name, trials[name], allowed)
+        refuse(trials, text, f"'{name}' is '{cell[:60]}', which is not a number. {remedy}")
     return values
 
 
-def _recode(name: str, column: pd.Series, first: int = 0) -> str:
-    """A sentence with the values found, and the option that would give them a meaning."""
-    values = sorted({f"{v:g}" if isinstance(v, float) else str(v)[:30] for v in column.dropna()})
-    found = f"The column holds {', '.join(values[:8])}{', …' * (len(values) > 8)}"
-    if len(values) > 8:
-        return f"{found}. Name the right column (columns=, or --column)."
-    example = f"{name}:" * (name != "response") + ",".join(
-        f"{v}={i}" for i, v in enumerate(values, first)
+def _leave_out(name: str, value: str | None = None) -> str:
+    if value is None:
+        return f"leave such trials out with --select {shlex.quote(name)} (select= in read_trials)"
+    option = shlex.quote(f"{name}:{value}")
+    if name == "response":
+        return f"leave such trials out with --missing {option} (missing= in read_trials)"
+    option = shlex.quote(f"{name}!={quoted(value)}")
+    return f"leave such trials out with --select {option} (select= in read_trials)"
+
+
+def _recode(name: str, column: pd.Series, allowed: range | None) -> str:
+    """A sentence with the values found, and options that would make them `allowed` ones."""
+    spelled = column.dropna().map(lambda v: f"{v:g}" if isinstance(v, float) else str(v))
+    share = (
+        spelled.groupby(spelled.str.lower().to_numpy())
+        .transform("first")
+        .value_counts(normalize=True)
     )
-    option = f"--coding {shlex.quote(example)}"
-    return f"{found}. Say what each means, as in {option} (coding= in read_trials)."
+    number = dict(
+        zip(share.index, pd.to_numeric(share.index, errors="coerce").fillna(np.inf), strict=True)
+    )
+    values = sorted(share.index, key=lambda v: (number[v], v))
+    found = f"The column holds {', '.join(v[:30] for v in values[:8])}{', ...' * (len(values) > 8)}"
+    allowed = allowed or range(len(values))
+    if len(values) > max(8, len(allowed) + 1) or max(map(len, values)) > 60 or len(values) > 20:
+        return f"{found}. Name the right column (columns=, or --column)."
+    # Values that fit already keep their meaning, unless the others are too many to be slips.
+    codes = {v: int(number[v]) for v in values if number[v] in allowed}
+    shifted = (
+        len(values) == len(allowed) and number[values[-1]] - number[values[0]] == len(values) - 1
+    )
+    if shifted or len(codes) < 2 or share[list(codes)].sum() < 0.8:
+        commonest = sorted(values, key=lambda v: (-share[v], "+" in v, number[v] < 0))[
+            : len(allowed)
+        ]
+        codes = dict(zip((v for v in values if v in commonest), allowed, strict=False))
+    pairs = [f"{quoted(v)}={code}" for v, code in codes.items()]
+    others = [quoted(v) for v in values if v not in codes]
+    options = ["--coding", f"{name}:" * (name != "response") + ",".join(pairs)]
+    if name == "response":
+        options[1] += "".join(f",{v}=missed" for v in others)
+    elif others:
+        options += ["--select", f"{name}!={','.join(others)}"]
+    return (
+        f"{found}. Say what each means, as in {shlex.join(options)} (coding= in read_trials); or"
+        " change the coding that gave these values."
+    )
 
 
 def whole_numbers(
     trials: pd.DataFrame, name: str, low: int, high: int | np.ndarray, meaning: str
 ) -> np.ndarray:
     """One column of integers from `low` to `high`, [trial]."""
-    values = numbers(trials, name)
+    allowed = range(low, int(np.max(high)) + 1)
+    values = numbers(trials, name, allowed=allowed)
     if (wrong := (values % 1 != 0) | (values < low) | (values > high)).any():
         problem = f"'{name}' is {values[wrong][0]:g}, but must be {meaning}."
-        refuse(trials, wrong, f"{problem} {_recode(name, pd.Series(values), low)}")
+        refuse(trials, wrong, f"{problem} {_recode(name, pd.Series(values), allowed)}")
     return values.astype(int)
 
 

@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable
-from functools import cache, lru_cache, partial, wraps
+from functools import cache, cached_property, lru_cache, partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -33,16 +33,45 @@ _MAPPINGS = Path("/proc/self/maps")
 MOST_MAPPINGS = 36_000
 
 
+@cache
+def accepted(options: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    """The compiler options that this JAX knows. They only save time, and some are experimental."""
+    try:
+        jax.jit(lambda: 0).lower().compile(dict(options))
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return {k: v for one in options if len(options) > 1 for k, v in accepted((one,)).items()}
+    return dict(options)
+
+
+class _Jitted:
+    """`jax.jit`, made on first use: trying the compiler's options would start JAX on import."""
+
+    def __init__(
+        self, function: Callable[..., Any], wanted: dict[str, Any], **options: Any
+    ) -> None:
+        self.function, self._wanted, self._options = function, wanted, options
+
+    @cached_property
+    def _jitted(self) -> Any:
+        known = accepted(tuple(self._wanted.items()))
+        _JITTED.append(jitted := jax.jit(self.function, compiler_options=known, **self._options))
+        return jitted
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return self._jitted(*arguments, **named)
+
+    def lower(self, *arguments: Any) -> Any:
+        return self._jitted.lower(*arguments)
+
+
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for code that runs long enough to repay optimization."""
-    _JITTED.append(jax.jit(function, compiler_options=_REPEATED, **options))
-    return _JITTED[-1]
+    return _Jitted(function, _REPEATED, **options)
 
 
 def jit_once(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` for small computations that run once or twice."""
-    _JITTED.append(jax.jit(function, compiler_options=_ONCE, **options))
-    return _JITTED[-1]
+    return _Jitted(function, _ONCE, **options)
 
 
 def make_room() -> None:
@@ -137,4 +166,4 @@ def for_chains(
 
 @lru_cache(64)
 def _batched(function: Callable[..., jax.Array], structure: Any, _: Any, size: int) -> Any:
-    return devices.Batched(partial(_of_leaves(function).__wrapped__, structure), size)
+    return devices.Batched(partial(_of_leaves(function).function, structure), size)

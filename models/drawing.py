@@ -28,8 +28,9 @@ def graph(
 
     Round nodes are random, square ones deterministic. A double border means one node per item.
     """
-    from matplotlib.figure import Figure  # slow to import
     from matplotlib.patches import Patch
+
+    from ..data.figure import Figure  # Matplotlib is slow to import
 
     roles: dict[str, str] = {}
     if isinstance(model, Observer):

@@ -14,6 +14,8 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from ..data.formats.text import decoded
+from . import bif
 from .columns import suggest
 
 
@@ -111,9 +113,9 @@ class Network:
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Network":
-        """From a TOML or JSON file with one table per node."""
-        text = Path(path).read_text(encoding="utf-8-sig")
-        return cls(json.loads(text) if Path(path).suffix == ".json" else tomllib.loads(text))
+        """From a BIF file, or a TOML or JSON file with one table per node."""
+        parsers: dict[str, Any] = {".json": json.loads, ".bif": bif.nodes}
+        return cls(parsers.get(Path(path).suffix.lower(), tomllib.loads)(decoded(Path(path))))
 
     def __call__(self) -> None:
         drawn: dict[str, Any] = {}

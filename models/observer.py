@@ -17,7 +17,7 @@ from .definition import Definition, define
 from .parameters import Parameter, Prior, Scale
 from .program import Program
 from .queries import query
-from .table import Displays, check_size
+from .table import Displays, check_size, without_instructions
 from .views import View, default_views
 
 Names = str | Sequence[str]
@@ -189,6 +189,12 @@ class Observer:
         """The slices of the data that predictive checks show. `conditions` are column names."""
         return default_views(self, displays, conditions)
 
+    def shown(
+        self, trials: pd.DataFrame, parameters: Mapping[str, Any]
+    ) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """The rows that have a stimulus or a response, and the `parameters` on those rows."""
+        return without_instructions(trials, self.definition.setup.world.stimulus, parameters)
+
     def displays(self, trials: pd.DataFrame) -> Displays:
         check_size(trials)
         return Displays.of(
@@ -211,8 +217,11 @@ class Observer:
 
     @in_double
     def predict(self, trials: pd.DataFrame, **parameters: Any) -> pd.DataFrame:
-        """The trials with a column `p_<response>` per response, or an estimate's mean and SD."""
-        return predictions.table(self, trials, parameters)
+        """The trials with a column `p_<response>` per response, or an estimate's mean and SD.
+
+        Rows with no stimulus and no response, such as instructions, are left out.
+        """
+        return predictions.table(self, *self.shown(trials, parameters))
 
     @in_double
     def roc(self, trials: pd.DataFrame, points: int = 41, **parameters: Any) -> pd.DataFrame:
@@ -220,6 +229,7 @@ class Observer:
 
         The row with shift 0 is the observer as it is. The trials need the correct response.
         """
+        trials, parameters = self.shown(trials, parameters)
         return predictions.roc(self, trials, points, parameters)
 
     @in_double
@@ -227,6 +237,8 @@ class Observer:
         self, trials: pd.DataFrame | int, seed: int = 0, **parameters: Any
     ) -> pd.DataFrame:
         """A simulated experiment: the trials with responses, and stimuli too if they have none."""
+        if isinstance(trials, pd.DataFrame):
+            trials, parameters = self.shown(trials, parameters)
         return simulating.simulate(self, trials, np.random.default_rng(seed), parameters)
 
     @in_double

@@ -1,15 +1,16 @@
 """Lay a table of trials out as displays: which items were shown, and their values."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..data.cells import MOST_ITEMS
+from ..data.limits import MOST_TRIALS
 from . import columns
 
-MOST_TRIALS = 2_000_000
-MOST_ITEMS = 128
 UNPLACED = "observerzoo_unplaced"
 """In `DataFrame.attrs`: the order of the items is made up. Holds the remedy for when it matters."""
 
@@ -31,17 +32,19 @@ class Displays:
         if not names:
             set_size = set_sizes(trials) if sized else np.ones(len(trials), int)
             return cls(trials, set_size, np.tile(np.arange(set_size.max()), (len(trials), 1)))
-        filled = ~np.isnan(columns.per_trial_or_item(trials, names[0]))
+        filled = ~np.isnan(values := columns.per_trial_or_item(trials, names[0]))
         set_size = filled.sum(1)
         if (wrong := (set_size < 1) | (set_size > MOST_ITEMS)).any():
             problem = f"{set_size[wrong][0]} of the '{names[0]}' columns are filled in."
             columns.refuse(trials, wrong, f"{problem} A trial needs 1 to {MOST_ITEMS}.")
         if "set_size" in trials and (wrong := set_sizes(trials) != set_size).any():
+            beyond = np.unique(values[filled & (filled.cumsum(1) > set_sizes(trials)[:, None])])
+            option = f", or add --missing {beyond[0]:g}" if len(beyond) == 1 else ""
             columns.refuse(
                 trials,
                 wrong,
                 f"'set_size' is {set_sizes(trials)[wrong][0]}, but {set_size[wrong][0]} stimuli are"
-                " filled in. Leave the stimuli beyond the set size blank.",
+                f" filled in. Leave the stimuli beyond the set size blank{option}.",
             )
         return cls(trials, set_size, np.argsort(~filled, 1, stable=True)[:, : set_size.max()])
 
@@ -86,6 +89,27 @@ def check_size(trials: pd.DataFrame) -> None:
         raise TypeError("Pass the trials as a pandas DataFrame; data.read_trials reads a file.")
     if not 0 < len(trials) <= MOST_TRIALS:
         raise ValueError(f"There are {len(trials):,} trials. Give 1 to {MOST_TRIALS:,} at a time.")
+
+
+def without_instructions(
+    trials: pd.DataFrame, stimuli: Iterable[str], given: Mapping[str, Any]
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Leave out the rows with no stimulus and no response, there and in the values `given`."""
+    check_size(trials)
+    own = [n for name in stimuli for n in (name, *columns.numbered(trials, name)) if n in trials]
+    signs = trials.columns.intersection([*(own or ["set_size", "target_present"]), "response"])
+    kept = trials[signs].notna().any(axis=1).to_numpy()
+    if kept.all() or not kept.any() or list(signs) == ["response"]:
+        return trials, dict(given)
+    return trials[kept], on_rows(given, len(trials), kept)
+
+
+def on_rows(values: Mapping[str, Any], count: int, rows: np.ndarray) -> dict[str, Any]:
+    """Parameter values for some `rows` of `count` trials. A number serves them all."""
+    return {
+        name: np.asarray(value)[rows] if np.shape(value)[:1] == (count,) else value
+        for name, value in values.items()
+    }
 
 
 def set_sizes(trials: pd.DataFrame) -> np.ndarray:

@@ -26,9 +26,11 @@ def check_turns(definition: Definition, trials: pd.DataFrame) -> None:
         values = columns.per_trial_or_item(trials, name)
         span = np.ptp(values := np.unique(values[~np.isnan(values)]))
         if span > _MOST_TURNS * period or (period >= 90 and _in_radians(values)):
+            convert = "degrees" if period >= 90 else "radians"
             raise ValueError(
                 f"'{name}' spans {span:.4g}, but the model's circle is {period:.4g} long."
                 " Check the units: period=180 means orientation in degrees, and 3.14159 in radians."
+                f" To convert the table's, add --derive '{name}={convert}({name})'."
             )
 
 

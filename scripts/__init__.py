@@ -1,1 +1,1 @@
-"""The command line."""
+"""Tools for working on the project. Only `cli`, the command line, is installed."""

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from matplotlib.figure import Figure
+
 from .. import verdict
 from ..quantities import labelled_draws
 from . import pages, plots, study_plots
@@ -15,7 +17,7 @@ _MOST_PANELS = 24
 def page(fit: "Fit") -> str:
     checks, loo = fit.checks(), fit.loo()
     posterior = dict(list(labelled_draws(fit.idata["posterior"], "group").items())[:_MOST_PANELS])
-    figures = {
+    figures: dict[str, Figure] = {
         "checks": plots.checks(checks),
         "marginals": plots.marginals(posterior, labelled_draws(fit.idata["prior"], "group")),
         "traces": plots.traces(posterior, fit.idata["sample_stats"]["diverging"].to_numpy()),

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 
+from ...data.figure import Figure
 from ..checks import CALIBRATION
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.

@@ -11,6 +11,7 @@ from scipy import special
 
 from ...models.settings import one_of
 from .. import checks, storage
+from ..display import Displayed, Part
 from ..jobs import subjects
 from ..results import Fit, Fits
 from .selection import select
@@ -92,7 +93,7 @@ def _matched(shares: Mapping[str, tuple[Fit, np.ndarray]], subject: str) -> dict
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Displayed):
     """Scores are in nats and higher is better: "loo" is elpd; "aic" and "bic" are −½ of those."""
 
     fits: dict[str, Fit | Fits]
@@ -172,10 +173,11 @@ class Comparison:
 
         return study_plots.comparison(self.table(criterion), self.scores(criterion), criterion)
 
-    def __repr__(self) -> str:
-        parts = [self.table(), self.importance()]
-        text = [p.to_string(float_format="{:.2f}".format) for p in parts if len(p)]
-        return "\n\n".join(text + self.problems)
+    _number = "{:.2f}"
+
+    def _parts(self) -> list[Part]:
+        tables = [table for table in (self.table(), self.importance()) if len(table)]
+        return [*tables, *self.problems, next(iter(self.fits.values())).people]
 
 
 def _ranked(scores: pd.DataFrame) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from .. import storage
 from ..candidates import Candidate
+from ..display import Displayed, Part
 from ..jobs import subjects
 from ..replications import function_name
 from ..results import Fit, Fits
@@ -25,7 +26,7 @@ _MOST_DRAWN_SUBJECTS = 24
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Study:
+class Study(Displayed):
     candidates: Mapping[str, Candidate]
     fits: Mapping[str, Fit | Fits]
     """By model."""
@@ -68,6 +69,12 @@ class Study:
             and all(r.fits["failure"].isna().all() for r in simulated)
             and all(r.calibration()["uniform"].all() for r in simulated if r.from_prior)
         )
+
+    @property
+    def people(self) -> str:
+        """A sentence on which column told the subjects apart, or that there was one person."""
+        simulated = [one.people for one in (self.recovery, self.calibration) if one]
+        return next(iter([*(fits.people for fits in self.fits.values()), *simulated]), "")
 
     @property
     def problems(self) -> list[str]:
@@ -193,12 +200,15 @@ class Study:
             files |= {f"{names[name].as_posix()}.{ending}": text for name, text in texts.items()}
         shelf.replace_outputs(folder, files)
 
-    def __repr__(self) -> str:
-        parts = [repr(p) for p in (self.comparison, self.recovery) if p]
-        if self.calibration:
-            parts.append(self.calibration.calibration().to_string(float_format="{:.3g}".format))
-        said = "\n\n".join(parts)
-        return "\n\n".join([*parts, *(p for p in self.problems if p not in said)])
+    def _parts(self) -> list[Part]:
+        parts = [*(self.comparison._parts() if self.comparison else ())]
+        parts += self.recovery._parts() if self.recovery else []
+        parts += [self.calibration.calibration()] if self.calibration else []
+        said = [part for part in parts if isinstance(part, str)]
+        return [
+            *parts,
+            *(text for text in (*self.problems, self.people) if text and text not in said),
+        ]
 
 
 def _outcome(fit: Fit) -> pd.DataFrame:

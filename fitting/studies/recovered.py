@@ -10,6 +10,7 @@ from numpy.polynomial import legendre
 from scipy import special
 
 from ...models.settings import one_of
+from ..display import Displayed, Part
 from .rehearsal import LOG_LIKELIHOOD, RANKS
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _ALPHA = 0.01
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Recovery:
+class Recovery(Displayed):
     """All of it is about simulated data. Estimates are posterior medians."""
 
     fits: pd.DataFrame
@@ -33,6 +34,8 @@ class Recovery:
     priors: dict[str, dict[str, str]]
     """Each model's, as one would type them."""
     from_prior: bool
+    people: str = ""
+    """A sentence on how the design's subjects were told apart."""
 
     @classmethod
     def of(
@@ -154,13 +157,13 @@ class Recovery:
                 found[f"calibration {model}"] = study_plots.ranks(ranks[ranks["model"] == model])
         return found
 
-    def __repr__(self) -> str:
-        shown = [
-            t for n, t in self.tables().items() if n in ("recovery", "confusion", "calibration")
+    def _parts(self) -> list[Part]:
+        shown = ("recovery", "confusion", "calibration")
+        return [
+            *(table for name, table in self.tables().items() if name in shown),
+            *self.problems,
+            *filter(None, [self.people]),
         ]
-        return "\n\n".join(
-            [t.to_string(float_format="{:.3g}".format) for t in shown] + self.problems
-        )
 
 
 def _p_value(ranks: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -104,7 +105,8 @@ def recover(
                     storage.write_text(paths[source, fitted, record["dataset"]], json.dumps(record))
             shown.milestone("Fitting simulated data", len(records), total)
     priors = {name: own[0].specification.priors for name, own in jobs.items()}
-    return Recovery.of(records, priors, from_prior=truth is None)
+    recovery = Recovery.of(records, priors, from_prior=truth is None)
+    return replace(recovery, people=next(iter(jobs.values()))[0].people)
 
 
 def _check_alike(candidates: Mapping[str, Candidate], jobs: Mapping[str, list[Job]]) -> None:

@@ -3,7 +3,7 @@
 import sys
 
 from observerzoo import data, fitting
-from observerzoo.scripts import arguments, options
+from observerzoo.scripts.cli import arguments, options
 
 out, name, file, *typed = sys.argv[1:]
 sets, formulas = (

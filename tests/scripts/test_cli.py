@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from observerzoo import data, models
-from observerzoo.scripts import arguments, listing
+from observerzoo.scripts.cli import arguments, listing
 
 DISCRIMINATION = str(data.example("discrimination").path)
 

@@ -9,7 +9,7 @@ import pytest
 
 from observerzoo import fitting
 from observerzoo.fitting.studies import packing
-from observerzoo.scripts import options, own_files
+from observerzoo.scripts.cli import options, own_files
 
 FILES = {
     "mine.py": """

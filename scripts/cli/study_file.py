@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from . import arguments
+from . import arguments, reading
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fitting import Candidate
+    from ...fitting import Candidate
 
 _TEXTS = (str, list)
 _STUDY = {"out": str, "data": dict, "models": dict, "checks": dict, "sampling": dict}
@@ -20,7 +20,10 @@ _DATA = {
     "coding": (*_TEXTS, dict),
     "select": _TEXTS,
     "swap": _TEXTS,
-    "part": str,
+    "derive": (*_TEXTS, dict),
+    "missing": (*_TEXTS, dict, int, float),
+    "names": _TEXTS,
+    **dict.fromkeys(("part", "subjects", "counts", "separator"), str),
 }
 _MODEL = {"model": str, "set": dict, "formulas": _TEXTS, "priors": dict, "factors": dict}
 _CHECKS = {"recovery": int, "calibration": int, "prior_checks": bool, "statistics": _TEXTS}
@@ -30,6 +33,7 @@ _KINDS = {
     list: "a list",
     dict: "a table",
     int: "a whole number",
+    float: "a number",
     bool: "true or false",
 }
 
@@ -43,10 +47,10 @@ class Plan(NamedTuple):
 
 
 def read(file: Path) -> Plan:
+    from ...data.formats.text import decoded
+
     try:
-        study = _checked(
-            "the top", tomllib.loads(file.read_text(encoding="utf-8-sig")), _STUDY, "data", "models"
-        )
+        study = _checked("the top", tomllib.loads(decoded(file)), _STUDY, "data", "models")
         data = _checked("[data]", study["data"], _DATA, "files")
         models = {n: _checked(f"[models.{n}]", m, _MODEL) for n, m in study["models"].items()}
         checks = _checked("[checks]", study.get("checks", {}), _CHECKS)
@@ -57,11 +61,11 @@ def read(file: Path) -> Plan:
     def located(name: str) -> str:
         return str(file.parent / name) if ".py:" in name else name
 
-    from ..data.public import SOURCES
+    from ...data.public import SOURCES
 
     names = {n: arguments.check_model(located(m.get("model", n))) for n, m in models.items()}
     files = [f if f in SOURCES else str(file.parent / f) for f in _listed(data.pop("files"))]
-    trials = arguments.trials(files, **data)
+    trials = reading.read(files, data)
 
     from . import options
 

@@ -1,13 +1,15 @@
 """The `observerzoo` command. Heavy imports wait until a command needs them, so help is quick."""
 
 import gc
+import io
 import os
 import sys
+from pathlib import Path
 
 import platformdirs
 import typer
 
-from . import fit_commands, model_commands, own_files, study_commands
+from . import cache, fit_commands, model_commands, own_files, study_commands
 from .arguments import BAD_INPUT
 
 app = typer.Typer(
@@ -25,7 +27,8 @@ def _set_defaults() -> None:
     """Libraries read these when they are imported."""
     if "jax" not in sys.modules:
         folder = platformdirs.user_cache_path("observerzoo") / "compiled"
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        if chosen := os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder)):
+            cache.tidy(Path(chosen), bounded=chosen == str(folder))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         # The chains fill the cores already, and idle BLAS threads spin.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -35,6 +38,9 @@ def main() -> None:
     # Tracing makes millions of objects that live on; scanning them again and again costs seconds.
     gc.set_threshold(200_000, 50, 100)
     _set_defaults()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a Windows pipe lacks most characters
     try:
         app()
     except (ValueError, OSError) as error:

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from . import arguments as a
+from .reading import Reading, read, with_options
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..fitting import Candidate, Fit
-    from ..fitting.jobs import Job
-    from ..fitting.sampling.convergence import Goal
+    from ...fitting import Candidate, Fit
+    from ...fitting.jobs import Job
+    from ...fitting.sampling.convergence import Goal
 
 app = typer.Typer()
-_MOST_PRINTED = 200
 
 
 @app.command()
@@ -27,42 +27,34 @@ def demo(
     overwrite: a.Overwrite = False,
 ) -> None:
     """Fit a simulated subject, and show the estimates beside the truth."""
-    from .. import data
+    from ... import data
 
     example = data.example(model)
     typer.echo(f"Fitting simulated data: {example.about}.")
-    from .. import fitting, models
+    from ... import fitting, models
 
     candidate = fitting.Candidate(models.ZOO[model](**example.settings), example.formulas)
     _fit(candidate, example.trials, out, report, overwrite, example.truth, seed=seed)
 
 
 @app.command()
+@with_options
 def inspect(
     files: a.Files,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
-    swap: a.Swaps,
+    reading: Reading,
     by: Annotated[list[str], a.repeatable("--by", "COLUMN", "A condition to show.")],
-    part: a.Part = None,
+    everything: Annotated[bool, typer.Option("--all", help="Print whole tables.")] = False,
     out: Annotated[
         Path | None, typer.Option(help="A .png, .svg or .pdf file for the plots.", dir_okay=False)
     ] = None,
     overwrite: a.Overwrite = False,
 ) -> None:
     """Show what is read from files, by subject and condition, with no model."""
-    from ..data import overview
+    from ...data import overview
 
     a.claim_file(out, overwrite)
-    trials = a.read(files, columns, coding, select, part, swap)
-    conditions = overview.conditions(trials, by)
-    for table in filter(len, (overview.columns(trials), overview.subjects(trials), conditions)):
-        typer.echo(table.head(_MOST_PRINTED).to_string(float_format="{:.3g}".format) + "\n")
-        if len(table) > _MOST_PRINTED:
-            typer.echo(
-                f"… and {len(table) - _MOST_PRINTED} more rows. Narrow them with --select.\n"
-            )
+    trials = read(files, reading)
+    typer.echo(overview.text(trials, by, everything))
     if "response" not in trials:
         typer.echo("No column is named 'response'. Name yours with --column response=YOURS.")
     elif trials["response"].dtype.kind not in "iuf":
@@ -75,6 +67,7 @@ def inspect(
 
 
 @app.command()
+@with_options
 def fit(
     model: a.Model,
     files: a.Files,
@@ -82,11 +75,7 @@ def fit(
     sets: a.Sets,
     formulas: a.Formulas,
     priors: a.Priors,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
-    swap: a.Swaps,
-    part: a.Part = None,
+    reading: Reading,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
     report: a.Report = True,
@@ -99,7 +88,7 @@ def fit(
         formulas,
         a.assignments("--prior", priors),
     )
-    trials = a.read(files, columns, coding, select, part, swap)
+    trials = read(files, reading)
     from . import options
 
     (candidate,) = options.rivals(*typed, {}).values()
@@ -115,10 +104,11 @@ def _fit(
     truth: dict[str, float] | None,
     **sampling: Any,
 ) -> None:
-    from ..fitting import entry, folders, jobs, storage
-    from ..fitting.sampling.convergence import Goal
+    from ...fitting import entry, folders, jobs, storage
+    from ...fitting.sampling.convergence import Goal
 
     planned, goal = jobs.plan(candidate, trials), Goal.checked(**sampling)
+    typer.echo(planned[0].people)
     if len(planned) > 1 or (planned[0].subject is not None and folders.has_gaps(out)):
         trustworthy = _fit_several(planned, goal, out, report, overwrite)
     else:
@@ -141,8 +131,8 @@ def _fit_several(
     planned: list["Job"], goal: "Goal", out: Path, report: bool, overwrite: bool
 ) -> bool:
     """Save each subject's fit as it ends, and skip those that an unfinished run has saved."""
-    from ..fitting import entry, folders, loading, results, storage
-    from ..fitting.studies import identity
+    from ...fitting import entry, folders, loading, results, storage
+    from ...fitting.studies import identity
 
     digests = {job.subject: found for job, found in identity.digests(planned, goal).items()}
     batch = folders.Batch(out, list(digests), overwrite, digests)
@@ -173,19 +163,19 @@ def _fit_several(
 
 
 def _show(result: "Fit", truth: dict[str, float] | None) -> None:
-    from ..fitting import verdict
+    from ...fitting import display, verdict
 
     table = result.summary("group").drop(columns="median")
     if truth is not None:
         table.insert(0, "true", table.index.map(truth))
-    said = [verdict.as_text(table), result.verdict, *verdict.remarks(result)]
+    said = [display.as_text(table), result.verdict, *verdict.remarks(result)]
     typer.echo("\n" + "\n\n".join(said))
 
 
 @app.command()
 def report(saved: Annotated[str, typer.Argument(help="A saved fit.")], own: a.Own) -> None:
     """Write a saved fit's report beside it, if it has none."""
-    from ..fitting import loading, storage
+    from ...fitting import loading, storage
     from . import options
 
     for file in loading.saved_files(Path(saved)) or [Path(saved)]:

@@ -1,18 +1,18 @@
 """Describe models in plain text, from the models themselves.
 
 The zoo's text is kept in `zoo.txt`, so that listing it imports nothing. After changing a model, run
-`python -m observerzoo.scripts.listing`.
+`python -m observerzoo.scripts.cli.listing`.
 """
 
 import inspect
 import textwrap
 from pathlib import Path
 
-from .. import data, models
-from ..fitting.candidates import OBSERVER_OPTIONS
-from ..models.compiling import in_double
-from ..models.parameters import Scale, scaled
-from ..models.parameters import describe as describe_prior
+from ... import data, models
+from ...fitting.candidates import OBSERVER_OPTIONS
+from ...models.compiling import in_double
+from ...models.parameters import Scale, scaled
+from ...models.parameters import describe as describe_prior
 from . import options
 
 

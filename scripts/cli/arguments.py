@@ -1,15 +1,11 @@
 """The command line's shared arguments, and the parsing of them that needs no heavy import."""
 
 import difflib
-from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 BAD_INPUT, UNTRUSTWORTHY = 2, 3
 
@@ -33,17 +29,6 @@ Priors = Annotated[
 Factors = Annotated[
     list[str], repeatable("--factor", "NAME=A,B", "Levels to cross, such as lapse=0,free.")
 ]
-Columns = Annotated[
-    list[str], repeatable("--column", "OURS=YOURS", "Such as response=key_resp.keys.")
-]
-Codings = Annotated[
-    list[str], repeatable("--coding", "[COLUMN:]A=B,…", "Such as f=absent,j=present.")
-]
-Selects = Annotated[list[str], repeatable("--select", "CONDITION", 'Such as "phase!=practice".')]
-Swaps = Annotated[
-    list[str], repeatable("--swap", "CONDITION", "Swap the two responses, as in subject=S2.")
-]
-Part = Annotated[str | None, typer.Option(help="A workbook's sheet, or a MATLAB variable.")]
 Own = Annotated[
     list[str], repeatable("--model", "FILE.py:NAME", "Your own model, for a saved fit of it.")
 ]
@@ -111,29 +96,6 @@ def is_saved_fit(name: str) -> bool:
     path = Path(name)
     signs = ("posterior.nc", "*/posterior.nc", ".subjects.json")
     return path.suffix == ".nc" or any(any(path.glob(sign)) for sign in signs)
-
-
-def trials(sources: list[str], **options: Any) -> "pd.DataFrame":
-    """The trials in files or in a public data set. `options` are those of `read_trials`."""
-    from .. import data
-
-    if len(sources) == 1 and sources[0] in data.public.SOURCES and not Path(sources[0]).exists():
-        table = data.load(sources[0])
-        typer.echo(f"Data from: {table.attrs['citation']}", err=True)
-        return data.read_trials(table, **options)
-    return data.read_trials(sources, line_numbers=True, **options)
-
-
-def read(
-    sources: list[str],
-    columns: list[str],
-    coding: list[str],
-    select: list[str],
-    part: str | None,
-    swap: Sequence[str] = (),
-) -> "pd.DataFrame":
-    mapped = assignments("--column", columns)
-    return trials(sources, columns=mapped, coding=coding, select=select, part=part, swap=swap)
 
 
 def claim_file(path: Path | None, overwrite: bool) -> None:

@@ -7,14 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import fitting, models
-from ..fitting import candidates, loading
-from ..fitting.record import Notes
-from ..models import parameters
-from ..models.columns import suggest
-from ..models.program import Program
+from ... import fitting, models
+from ...fitting import candidates, loading
+from ...fitting.record import Notes
+from ...models import parameters
+from ...models.columns import suggest
+from ...models.program import Program
 from . import own_files
 from .arguments import check_model
+
+_NETWORK_FILES = (".toml", ".json", ".bif")
 
 
 def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
@@ -152,7 +154,7 @@ def _own_model(reference: str) -> models.Observer:
 
 
 def is_network(name: str) -> bool:
-    if name in models.NETWORKS or name.endswith((".toml", ".json")):
+    if name in models.NETWORKS or name.endswith(_NETWORK_FILES):
         return True
     return ":" in name and not isinstance(from_file(name), models.Observer)
 
@@ -163,7 +165,7 @@ def network(name: str, settings: Mapping[str, Any]) -> Any:
         raise ValueError(
             f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file."
         )
-    if name.endswith((".toml", ".json")):
+    if name.endswith(_NETWORK_FILES):
         found: Any = models.Network.read(name)
     else:
         found = models.NETWORKS.get(name) or from_file(name)

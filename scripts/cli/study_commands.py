@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from . import arguments as a
+from .reading import Reading, read, with_options
 
 if TYPE_CHECKING:
-    from ..fitting import Candidate, Study
+    from ...fitting import Candidate, Study
 
 app = typer.Typer()
 
 
 @app.command()
+@with_options
 def compare(
     what: Annotated[
         list[str],
@@ -27,11 +29,7 @@ def compare(
     formulas: a.Formulas,
     priors: a.Priors,
     own: a.Own,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
-    swap: a.Swaps,
-    part: a.Part = None,
+    reading: Reading,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
     workers: a.Workers = None,
@@ -44,7 +42,7 @@ def compare(
         _finish(_of_saved(what, own, out, report, overwrite), out, report)
         return
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part, swap)
+    trials = read(files, reading)
     candidates = _rivals(names, sets, formulas, priors, factors)
     if len(candidates) < 2:
         raise ValueError("Give two or more models, or cross some with --factor NAME=A,B.")
@@ -53,6 +51,7 @@ def compare(
 
 
 @app.command()
+@with_options
 def recover(
     what: Annotated[
         list[str],
@@ -63,11 +62,7 @@ def recover(
     factors: a.Factors,
     formulas: a.Formulas,
     priors: a.Priors,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
-    swap: a.Swaps,
-    part: a.Part = None,
+    reading: Reading,
     datasets: Annotated[int, typer.Option(help="How many from each model.", min=1)] = 200,
     fitted: Annotated[
         bool, typer.Option("--fitted", help="Take true parameters from fits, not from the priors.")
@@ -81,7 +76,7 @@ def recover(
 ) -> None:
     """Simulate experiments on your design: parameter recovery, model recovery and calibration."""
     names, files = _split(what)
-    trials = a.read(files, columns, coding, select, part, swap)
+    trials = read(files, reading)
     candidates = _rivals(names, sets, formulas, priors, factors)
     how: dict[str, Any] = {
         "workers": workers,
@@ -94,8 +89,8 @@ def recover(
             candidates, trials, out, recovery=datasets, report=report, overwrite=overwrite, **how
         )
         return
-    from .. import fitting
-    from ..fitting.studies import shelf
+    from ... import fitting
+    from ...fitting.studies import shelf
 
     shelf.claim(out, overwrite)
     recovery = fitting.recover(candidates, trials, datasets, out=out, **how)
@@ -148,9 +143,9 @@ def _rivals(
 def _of_saved(
     paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool
 ) -> "Study":
-    from .. import fitting
-    from ..fitting.formulas import Stored
-    from ..fitting.studies import shelf
+    from ... import fitting
+    from ...fitting.formulas import Stored
+    from ...fitting.studies import shelf
     from . import options
 
     short = len({Path(path).name for path in paths}) == len(paths)
@@ -168,7 +163,7 @@ def _of_saved(
 
 
 def _study(candidates: Any, trials: Any, out: Path, **options: Any) -> None:
-    from .. import fitting
+    from ... import fitting
 
     # The command prints the same problems with its results.
     with warnings.catch_warnings(action="ignore", category=fitting.FitWarning):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from . import arguments as a
+from .reading import Reading, read, with_options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,39 +16,36 @@ app = typer.Typer()
 
 
 @app.command()
+@with_options
 def predict(
     model: Annotated[str, typer.Argument(help="A model, or a saved fit.")],
     files: a.Files,
     sets: a.Sets,
     own: a.Own,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
-    part: a.Part = None,
+    reading: Reading,
 ) -> None:
     """Print the trials as CSV, with the probability of each response."""
     saved, given = not a.is_model(model) and a.is_saved_fit(model), a.values("--set", sets)
     if not saved:
         a.check_model(model)
-    trials = a.read(files, columns, coding, select, part)
+    trials = read(files, reading)
     from . import options
 
     if saved:
-        _print(options.saved(model, own).predict(trials, **given))
+        found = options.saved(model, own).predict(trials, **given)
     else:
         observer, values = options.model_and_values(model, given)
-        _print(observer.predict(trials, **values))
+        found = observer.predict(trials, **values)
+    _print(found, trials)
 
 
 @app.command()
+@with_options
 def simulate(
     model: a.Model,
     sets: a.Sets,
-    columns: a.Columns,
-    coding: a.Codings,
-    select: a.Selects,
+    reading: Reading,
     files: Annotated[list[str] | None, typer.Argument(help="Trials to respond to.")] = None,
-    part: a.Part = None,
     trials: Annotated[
         int, typer.Option(help="How many, without a file.", min=1, max=2_000_000)
     ] = 500,
@@ -61,13 +59,13 @@ def simulate(
 
     design: pd.DataFrame | int = trials
     if files:
-        design = a.read(files, columns, coding, select, part)
+        design = read(files, reading)
     elif set_size:
         design = pd.DataFrame({"set_size": np.resize(a.value(set_size), trials)})
     from . import options
 
     observer, values = options.model_and_values(*typed)
-    _print(observer.simulate(design, seed, **values))
+    _print(observer.simulate(design, seed, **values), design if files else None)
 
 
 @app.command(name="models")
@@ -86,7 +84,7 @@ def list_models(model: Annotated[str, typer.Argument(help="Only this one.")] = "
 @app.command()
 def query(
     network: Annotated[
-        str, typer.Argument(help="A network of the zoo, a TOML or JSON file, or file.py:name.")
+        str, typer.Argument(help="A network of the zoo, a TOML, JSON or BIF file, or file.py:name.")
     ],
     node: Annotated[str, typer.Argument(help="The node to ask about.")],
     given: Annotated[list[str], a.repeatable("--given", "NODE=VALUE", "Evidence.")],
@@ -96,7 +94,7 @@ def query(
     evidence, settings = a.assignments("--given", given), a.values("--set", sets)
     import pandas as pd
 
-    from ..models.inference import elimination
+    from ...models.inference import elimination
     from . import options
 
     values, chances = elimination.query(
@@ -115,7 +113,7 @@ def graph(
     """Draw a generative model's graph."""
     a.claim_file(out, overwrite)
     given = a.values("--set", sets)
-    from .. import models
+    from ... import models
     from . import options
 
     if options.is_network(model):
@@ -125,7 +123,17 @@ def graph(
     figure.savefig(out, dpi=150)
 
 
-def _print(table: "pd.DataFrame") -> None:
-    from ..fitting.storage import as_csv
+def _print(table: "pd.DataFrame", source: "pd.DataFrame | None" = None) -> None:
+    """`source` has the trials that were read for it."""
+    from ...data import people
+    from ...fitting.storage import as_csv
 
-    sys.stdout.write(as_csv(table))
+    if source is not None:
+        typer.echo(people.account(source), err=True)
+        if left_out := len(source) - len(table):
+            typer.echo(
+                f"{left_out} row(s) with no stimulus and no response were left out.", err=True
+            )
+    # As UTF-8, for a Windows pipe's own encoding would lose labels.
+    text = as_csv(table)
+    typer.echo(text.removeprefix("\ufeff") if sys.stdout.isatty() else text.encode(), nl=False)
