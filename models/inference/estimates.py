@@ -160,5 +160,7 @@ def _search(
         top + step * np.array([-1.0, 0.0, 1.0])
     )
     vertex = step * (right - left) / (2 * jnp.maximum(2 * middle - left - right, 1e-12))
+    # At the edge of a support it is huge, and rounding would keep the next line from adding 0.
+    vertex = jnp.clip(vertex, -step, step)
     top += vertex - jax.lax.stop_gradient(vertex)
     return _on_circle(marginal, arguments, top), found[-1].max()

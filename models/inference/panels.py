@@ -72,9 +72,16 @@ def rule(f: Callable[[Array], Array], shape: tuple[int, ...], level: int) -> tup
 
     def halve(state: tuple[_Panels, int]) -> tuple[_Panels, int]:
         panels, done = state
-        worst = slots == panels.doubt.argmax(0)
+        # A rough tail can hint at any number of peaks. They must neither take every turn from the
+        # panels that hold the mass found so far, nor take their places.
+        enough = logsumexp(panels.mass, axis=0) + log_tolerance
+        heavy = panels.mass > enough
+        first = heavy & (panels.doubt > enough) & (done % 2 == 1)
+        worst = slots == jnp.where(first | ~first.any(0), panels.doubt, -jnp.inf).argmax(0)
         # The second half takes the place of the panel that matters least.
-        least = slots == jnp.where(worst, jnp.inf, jnp.maximum(panels.mass, panels.doubt)).argmin(0)
+        staying = worst | heavy & (~heavy & ~worst).any(0)
+        worth = jnp.where(staying, jnp.inf, jnp.maximum(panels.mass, panels.doubt))
+        least = slots == worth.argmin(0)
         low, high = (jnp.sum(end * worst, axis=0) for end in panels[:2])
         middle, active = (low + high) / 2, unsettled(panels)
         halves = _assess(f, jnp.stack([low, middle]), jnp.stack([middle, high]))

@@ -257,3 +257,26 @@ def test_an_observer_whose_outside_variable_has_changed_is_refused():
     width[0] = 3.0
     with pytest.raises(ValueError, match="has changed since"):
         model.estimate(2.0, sigma=1)
+
+
+def test_a_mode_on_the_edge_of_an_arc():
+    def world(sigma):
+        s = sample("stimulus", dist.Uniform(138.0, 186.0))
+        sample("measurement", models.noise(s, 1 / sigma**2, 360.0))
+
+    model = models.Observer(world, "stimulus", {"sigma": dist.LogNormal(3, 1)}, readout="map")
+    x = np.linspace(100, 220, 61)
+    np.testing.assert_allclose(model.estimate(x, sigma=24), x.clip(138, 186), atol=0.01)
+
+
+def test_noise_that_swings_with_the_stimulus_through_a_heavy_tail():
+    def world(sigma):
+        c = sample("category", dist.Bernoulli(0.5))
+        s = sample("stimulus", dist.Cauchy(3.0 * c - 1, 0.75))
+        sample("measurement", dist.Normal(s, sigma * (1 + jnp.sin(s / 5) ** 2)))
+
+    x, s = np.linspace(-8, 8, 200), np.linspace(-40, 40, 8001)
+    likelihood = stats.norm.pdf(x[:, None], s, 1 + np.sin(s / 5) ** 2)
+    zero, one = (likelihood @ stats.cauchy.pdf(s, centre, 0.75) for centre in (-1, 2))
+    found = models.Observer(world, "category", {"sigma": dist.LogNormal(0, 1)}).d(x, sigma=1)
+    np.testing.assert_allclose(found, np.log(one / zero), atol=1e-3)
