@@ -56,7 +56,8 @@ class Finding(NamedTuple):
 def sign(name: Any) -> Sign:
     words = re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
     whole, last = "".join(words), re.sub(r"[\W_]", "", str(name).lower().rpartition(".")[2])
-    misspelt = difflib.get_close_matches(whole, ("subject", "participant"), 1, 0.88)
+    alike = [word for word in ("subject", "participant") if abs(len(word) - len(whole)) <= 1]
+    misspelt = difflib.get_close_matches(whole, alike, 1, 0.85)
     if _CERTAIN.fullmatch(whole) or _CERTAIN.fullmatch(last) or misspelt:
         return Sign.CERTAIN
     person = any(re.fullmatch(rf"(?:{_PERSON})s?(?:{_LABEL})?", word) for word in words)

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise, zip_longest
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from .. import cells, limits, recoding
 Rows = dict[int, list[str]]
 """By line."""
 
-_SAMPLE_CELLS, _LAST = 200_000, 8
+_SAMPLE_CELLS, _LAST = 100_000, 5
 _FAMILIAR = re.compile(rf"{recoding.OURS.pattern}|participant|trial|rt")
 _NUMBER = re.compile(r"[\[(]?\s*[+\-\N{MINUS SIGN}]?[.,]?\d[\d\s.,eE+\-\])%]*")
 _GORILLAS_END = "END OF FILE"
@@ -65,19 +66,39 @@ def _repeats(header: set[str], row: list[str]) -> bool:
     return len(filled & header) > max(1, min(len(header), len(filled)) / 2)
 
 
-def _extent(row: list[str]) -> int:
+def _extent(row: Sequence[str]) -> int:
     return next((len(row) - i for i, cell in enumerate(reversed(row)) if cell.strip()), 0)
 
 
 def _without_footer(rows: Rows) -> Rows:
-    """Leave out lines of one remark each below the table."""
+    """Leave out remarks below the table, which are words in one cell."""
     rows = {number: row for number, row in rows.items() if row[0] != _GORILLAS_END}
-    if any(_extent(row) > 1 for row in islice(reversed(rows.values()), 100)):
-        while _extent(row := rows[last := next(reversed(rows))]) == 1 and " " in row[0].strip():
-            if _NUMBER.fullmatch(row[0]):
-                break
-            del rows[last]
+    footer = []
+    for number, row in reversed(rows.items()):
+        if _extent(row) > 1:
+            for line in footer:
+                del rows[line]
+        if _extent(row) > 1 or " " not in row[0].strip() or _NUMBER.fullmatch(row[0]):
+            break
+        footer.append(number)
     return rows
+
+
+class _Column(NamedTuple):
+    counts: Counter[str]
+    """Of its cells, in distinct rows."""
+    numeric: bool
+    """Whether most of its last cells, which are surely below any header, are numbers."""
+
+    @classmethod
+    def of(cls, column: Iterable[str]) -> "_Column":
+        filled = [cell for cell in column if cell.lower() not in cells.BLANKS]
+        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in _last(filled)]
+        return cls(Counter(filled), 2 * sum(numbers) > len(numbers))
+
+
+def _last(things: list[Any]) -> list[Any]:
+    return things[max(len(things) // 2, len(things) - _LAST) :]
 
 
 def _start(rows: Rows, has_names: bool) -> tuple[int, bool]:
@@ -85,39 +106,40 @@ def _start(rows: Rows, has_names: bool) -> tuple[int, bool]:
 
     A header's cells are unlike those below them: words above numbers, or words that never recur.
     """
-    distinct = {line: [cell.strip() for cell in row] for line, row in rows.items()}
-    last = list(distinct.values())[-_LAST:]
-    last = last[len(last) // 2 :]
-    width, extent = max(map(len, last)), min(map(_extent, last))
-    columns = [
-        [row[i] for row in dict.fromkeys(map(tuple, distinct.values())) if i < len(row)]
-        for i in range(width)
-    ]
-    filled = [[c for c in column if c.lower() not in cells.BLANKS] for column in columns]
-    recent = [[bool(_NUMBER.fullmatch(cell)) for cell in column[-_LAST:]] for column in filled]
-    numeric = [
-        any(column[-1:]) and 2 * sum(column[len(column) // 2 :]) >= len(column) // 2
-        for column in recent
-    ]
-    counts, used = [Counter(column) for column in filled], sum(map(bool, filled))
+    stripped = {line: tuple(cell.strip() for cell in row) for line, row in rows.items()}
+    last = _last(list(rows.values()))
+    width, extent = (
+        max(map(len, last)),
+        max(min(map(_extent, last)), max(map(_extent, last)) // 2 + 1),
+    )
+    by_column = zip_longest(*dict.fromkeys(stripped.values()), fillvalue="")
+    columns = [_Column.of(column) for column in islice(by_column, width)]
+    numeric = sum(column.numeric for column in columns)
+    used = sum(bool(column.counts) for column in columns)
 
-    scores, first_data = dict[int, tuple[int, int, bool]](), None
-    for line, row in distinct.items():
-        words = [i for i, c in enumerate(row[:width]) if counts[i][c] and not _NUMBER.fullmatch(c)]
-        over_numbers = sum(numeric[i] for i in words)
-        unlike = sum(numeric[i] or counts[i][row[i]] == 1 for i in words)
-        familiar = sum(bool(_FAMILIAR.fullmatch(recoding.plain(cell))) for cell in row)
-        if not over_numbers and not familiar and _extent(row) >= extent:
-            if scores and max(scores.values())[1]:
-                break
-            if has_names or any(numeric):
-                first_data = first_data or line
-                continue
-        if 2 * unlike > used or (familiar and _extent(row) >= extent and len(words) > 1):
-            scores[line] = unlike, familiar + (over_numbers == sum(numeric)), len(row) == width
+    scores, first_trial = dict[int, tuple[int, int, bool]](), None
+    for line, row in stripped.items():
+        pairs = zip(row, columns, strict=False)
+        words = [
+            (c, column) for c, column in pairs if column.counts[c] and not _NUMBER.fullmatch(c)
+        ]
+        over_numbers = sum(column.numeric for _, column in words)
+        unlike = sum(column.numeric or column.counts[c] == 1 for c, column in words)
+        familiar = sum(bool(_FAMILIAR.fullmatch(recoding.plain(c))) for c, _ in words)
+        pairs = zip(row, columns, strict=False)
+        numbers = sum(column.numeric and bool(_NUMBER.fullmatch(c)) for c, column in pairs)
+        full = _extent(row) >= extent
+        is_trial = full and not over_numbers and not familiar and (numeric or has_names)
+        if is_trial and scores:
+            break
+        if is_trial or (numbers >= max(over_numbers, 1) and len(row) >= extent):
+            first_trial = first_trial or line
+        named = 2 * unlike > used or (familiar and full and len(words) > 1)
+        if named and not is_trial and not (has_names and (numbers or _extent(row) < used)):
+            scores[line] = unlike, familiar, len(row) == width
     if scores:
         return max(scores, key=scores.__getitem__), True
-    return first_data or next(iter(rows)), False
+    return first_trial or next(iter(rows)), False
 
 
 def _filled(header: list[str], body: Rows, separator: str | None) -> pd.DataFrame:

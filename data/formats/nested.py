@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import cells, limits, people
-from . import records
+from . import headers, records
 
 Place = tuple[str, ...]
 _RESPONSE = re.compile(r"(?i)resp(onses?)?|answers?|choices?|keys?|reports?")
@@ -130,6 +130,9 @@ def _table(content: Any, place: Place) -> pd.DataFrame:
     arrays = {n: v for n, v in leaves.items() if n not in whole and not np.isscalar(v)}
     scalars = {name: value for name, value in leaves.items() if np.isscalar(value)}
     if not whole and len(arrays) == 1 and (matrix := next(iter(arrays.values()))).ndim == 2:
+        if matrix.dtype == object:
+            rows = {n: list(cells.as_text(pd.Series(row))) for n, row in enumerate(matrix, 1)}
+            return headers.table(rows, ()).rename_axis("row")
         return _columns(scalars | {("column",): matrix}, len(matrix))
     if not whole and not arrays:
         raise ValueError("it holds no arrays, tables or structs of trials. Save them as a table.")
@@ -228,28 +231,26 @@ def _trial_count(
     best = max(weights, key=lambda n: n * weights[n] ** 2)
     own = [name for name in lengths if lengths[name] == best]
     # Two long tables, such as practice and test trials, or two subjects.
-    rivals = [
-        n for n in weights if n != best and n >= _FEWEST_TRIALS and 2 * weights[n] > weights[best]
-    ]
-    responses = [name for name in arrays if _RESPONSE.fullmatch(name[-1])]
-    matrices = [name for name in own if name in arrays and len(_shape(arrays[name])) == 2]
+    rivals = [n for n in weights if n != best and n >= _FEWEST_TRIALS]
+    fields = Counter(name[-1] for name in arrays)
+    shapes = {name: _shape(array) for name, array in arrays.items()}
+    of_items = any(len(shapes.get(n, ())) != 2 or n[-1].lower().startswith("stim") for n in own)
     if (
-        rivals
-        or len(responses) > len({name[-1] for name in responses})
-        or any(lengths[name] != best for name in responses)
-        or min(Counter(name[-1:] for name in own).values()) > 1
+        any(2 * weights[n] > weights[best] for n in rivals)
         or len(tables.keys() & own) > 1
-        or len(matrices) == len(own) > 1 == len({_shape(arrays[name]) for name in matrices})
-        and not any(name[-1].lower().startswith("stim") for name in own)
+        # Blocks, as structs with the same fields, or as bare matrices of one width.
+        or min(fields[name[-1]] for name in own) > 1
+        or (not of_items and sum(s[1:] == shapes[own[0]][1:] for s in shapes.values()) > 1)
+        or any(_RESPONSE.fullmatch(n[-1]) and best not in shapes[n] for n in arrays)
     ):
-        sizes = {n: t.shape for n, t in tables.items()} | {n: _shape(a) for n, a in arrays.items()}
-        shapes = [f"{'.'.join(place + n)} {'×'.join(map(str, s))}" for n, s in sizes.items()]
+        sizes = {n: t.shape for n, t in tables.items()} | shapes
+        listed = [f"{'.'.join(place + n)} {'×'.join(map(str, s))}" for n, s in sizes.items()]
         depth = next(d for d in range(99) if len({name[: d + 1] for name in sizes}) > 1)
         every = ".".join([*place, *next(iter(sizes))[:depth], "*"])
         raise ValueError(
             "it holds several tables, or columns of unequal length. Name the variable with the"
             f" trials (part=, or --part), or stack them all with --part '{every}'. It has:"
-            f" {', '.join(shapes[:12])}."
+            f" {', '.join(listed[:12])}."
         )
     return best
 

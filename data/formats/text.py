@@ -64,7 +64,9 @@ def delimited(text: str, ending: str, separator: str | None, names: Sequence[str
 def _rows(lines: list[str], mark: str, escaped: bool) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, each with its line's number."""
     remaining = iter([line.strip() + "\n" for line in lines] if mark == " " else lines)
-    limits.check_shape(len(lines), max((_width(line, mark) for line in lines[:5]), default=0))
+    limits.check_shape(len(lines), 0)
+    for line in (line for line in lines if len(line) > limits.MOST_COLUMNS):
+        limits.check_shape(1, _width(line, mark))
     reader = csv.reader(
         remaining,
         delimiter=mark,

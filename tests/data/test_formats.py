@@ -3,13 +3,16 @@
 import json
 
 import h5py
+import matio
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
+import rdata
 import scipy.io
 
 from observerzoo import data, fitting, models
-from observerzoo.data import formats
+from observerzoo.data import limits, people
 
 ITEMS = [f"stimulus_{i}" for i in (1, 2, 3)]
 
@@ -58,6 +61,13 @@ WRITERS = {
     "struct.mat": lambda t, p: scipy.io.savemat(p, {"data": vectors(t)}),
     "loose.mat": lambda t, p: scipy.io.savemat(p, vectors(t)),
     "trials.mat": lambda t, p: scipy.io.savemat(p, {"t": listed(t, np.array).to_records(index=False)}),
+    "new.mat": lambda t, p: matio.save_to_mat(p, {"data": vectors(t)}, version="v7.3"),
+    "table.mat": lambda t, p: matio.save_to_mat(p, {"T": t.astype({"subject": object})}, version="v7"),
+    "a.npz": lambda t, p: np.savez(p, **vectors(t) | {"subject": t.subject.to_numpy(str)}),
+    "a.npy": lambda t, p: np.save(p, t.to_records(index=False, column_dtypes={"subject": "U3"})),
+    "a.rds": lambda t, p: rdata.write_rds(p, t.astype({"subject": "category"})),
+    "a.RData": lambda t, p: rdata.write_rda(p, {"trials": t.astype({"subject": "category"})}),
+    "export.txt": lambda t, p: p.write_text("C:\\lab\\a.edat2\n" + t.to_csv(sep="\t", index=False), "utf-16"),
 }  # fmt: skip
 
 
@@ -90,6 +100,65 @@ def test_fences_and_loose_accents_change_nothing_and_a_number_in_brackets_is_no_
     )
     table = data.read_trials(file)
     assert table.to_dict("list") == {"subject": ["é", "é"], "stimulus": ["(8)", "4"]}
+
+
+def test_an_excel_error_is_no_missing_item(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["stimulus_1", "stimulus_2", "response", "z"],
+        [0, 5, 1, "#N/A"],
+        [5, "#DIV/0!", 0, 1],
+    ):
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    trials = data.read_trials(tmp_path / "a.xlsx", line_numbers=True)
+    with pytest.raises(ValueError, match="Row 3: 'stimulus_2' is #DIV/0!"):
+        models.VisualSearch().displays(trials)
+    assert list(models.VisualSearch().displays(trials[:1]).set_size) == [2]
+
+
+def test_an_e_prime_log_has_a_row_for_each_innermost_frame(tmp_path):
+    def frame(level, **values):
+        lines = [
+            f"Level: {level}",
+            "*** LogFrame Start ***",
+            *(f"{n}: {v}" for n, v in values.items()),
+        ]
+        return "".join(
+            "\t" * (level - 1) + f"{line}\n" for line in [*lines, "*** LogFrame End ***"]
+        )
+
+    text = "*** Header Start ***\nSubject: 07\nSessionTime: 10:15:00\n*** Header End ***\n"
+    for block, keys in enumerate((["f", ""], ["j"]), 1):
+        text += "".join(frame(3, Procedure="Trial", RESP=key) for key in keys)
+        text += frame(2, Procedure="Block", Block=block)
+    (tmp_path / "a.txt").write_text(text + frame(1, Group=1), "utf-16")
+    trials = data.read_trials(tmp_path / "a.txt", columns={"response": "RESP"}, coding="f=0,j=1")
+    expected = {
+        "subject": "07",
+        "procedure": "Trial",
+        "block": [1, 1, 2],
+        "response": [0, np.nan, 1],
+    }
+    pd.testing.assert_frame_equal(trials[list(expected)], pd.DataFrame(expected))
+
+
+def test_a_bids_folder_gives_its_trials_alone(tmp_path):
+    for subject, session in (("01", "a"), ("01", "b"), ("02", "a")):
+        for root in (tmp_path, tmp_path / "derivatives"):
+            (folder := root / f"sub-{subject}/ses-{session}/beh").mkdir(parents=True)
+            stem = folder / f"sub-{subject}_ses-{session}_task-tilt_beh"
+            stem.with_suffix(".tsv").write_text("stimulus\tresponse\n1\t1\n2\tn/a\n")
+            stem.with_suffix(".json").write_text('{"TaskName": "tilt"}')
+    (tmp_path / "participants.tsv").write_text("participant_id\tage\nsub-01\t30\n")
+    (tmp_path / "dataset_description.json").write_text('{"Name": "tilt"}')
+    trials = data.read_trials(tmp_path)
+    assert list(trials.subject + trials.session)[::2] == ["sub-01a", "sub-01b", "sub-02a"]
+    (folder.parents[3] / "sub-02/sub-02_task-size_events.tsv").write_text(
+        "stimulus\tresponse\n1\t1\n"
+    )
+    with pytest.raises(ValueError, match="--select task="):
+        fitting.fit(models.Discrimination(), data.read_trials(tmp_path))
 
 
 LAB = """Participant,Phase,Ori 1,Ori 2,key.keys,side,stimulus
@@ -178,7 +247,7 @@ def test_ambiguous_damaged_and_huge_files_are_refused(tmp_path, monkeypatch):
         (tmp_path / f"cut.{ending}").write_bytes((tmp_path / "two.xlsx").read_bytes()[:10])
         with pytest.raises(ValueError, match=f"cut.{ending}: "):
             data.read_trials(tmp_path / f"cut.{ending}")
-    monkeypatch.setattr(formats, "MOST_BYTES", 100)
+    monkeypatch.setattr(limits, "MOST_BYTES", 100)
     with pytest.raises(ValueError, match="larger than"):
         data.read_trials(tmp_path / "two.xlsx")
 
@@ -230,11 +299,12 @@ def test_files_from_real_labs(real_data):
         "bids/sub-01_task-flankertask_run-01_events.tsv", columns={"response": "Rsponse"}
     )
     assert set(flanker.stimulus) == {"congruent", "incongruent"} and len(flanker) == 24
-    columns = {"subject": "ID", "stimulus": "ComparisonStim", "response": "BrightnessJudgement"}
+    columns = {"stimulus": "ComparisonStim", "response": "BrightnessJudgement"}
     light = read(
         "psychtoolbox_csv/brightness_2afc.csv", columns=columns, coding="darker=0,brighter=1"
     )
     assert light.response.corr(light.stimulus) > 0.3
+    assert "subject" not in people.identified(light)  # its ID numbers the stimuli
     matrix = read("matlab/matrix_unity.mat")
     np.testing.assert_array_equal(
         matrix, scipy.io.loadmat(real_data / "lab_files/matlab/matrix_unity.mat")["dataset"]
