@@ -28,17 +28,17 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 
 def added(table: pd.DataFrame, name: str, expression: str) -> pd.DataFrame:
     """The table with the column `name`. From numbered columns it makes numbered columns."""
-    read: dict[str, list[str]] = {}
+    read, widths = dict[str, list[str]](), set[int]()
 
     def stand_in(spelling: str) -> str:
-        series = recoding.series(table, spelling)
+        if series := recoding.series(table, spelling):
+            widths.add(len(series))
         read[key := f"_{len(read)}"] = series or [recoding.find(table, spelling)]
         return key
 
     try:
         text = recoding.respelled(expression.replace("^", "**").strip(), stand_in)
         tree = ast.parse(text, mode="eval").body
-        widths = {len(names) for names in read.values()} - {1}
         if len(widths) > 1:
             raise ValueError("its numbered columns differ in number.")
         width, found = max(widths, default=1), {}

@@ -110,7 +110,8 @@ def _without_totals(trials: pd.DataFrame) -> pd.DataFrame:
     last, above = numbers.iloc[-1].dropna(), numbers.iloc[:-1]
     varied = [name for name in last.index if above[name].min() < above[name].max()]
     novel = any(not above[name].eq(last[name]).any() for name in varied)
-    if len(above) >= 10 and len(varied) >= 2 and novel:
+    titled = str(trials.iloc[-1, 0]).lower().strip(" :") in ("total", "sum", "mean", "average")
+    if novel and (titled or len(above) >= 10 and len(varied) >= 2):
         for summary in (above[varied].sum(), above[varied].mean()):
             if np.allclose(last[varied], summary, rtol=1e-6, atol=0):
                 place = f"{trials.index.name or 'row'} {trials.index[-1]}"

@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,7 +51,7 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
     fits: list[Fit] = []
     for file in files:
         with open_tree(file) as tree:
-            tree.load()
+            in_memory(tree)
         notes = Notes.read(tree)
         if fits and _recipe(notes) != _recipe(fits[0].notes):
             raise ValueError(
@@ -128,19 +128,34 @@ def saved_files(path: Path) -> list[Path]:
     return sorted(files, key=lambda file: natural_order(file.parent.name))
 
 
-def open_tree(file: Path) -> "xr.DataTree":
-    """The file's groups, read only when they are used."""
+@contextmanager
+def open_tree(file: Path) -> Iterator["xr.DataTree"]:
+    """The file's groups, read only when they are used, and only inside the block."""
     import xarray as xr  # slow to import
 
-    try:
-        tree = xr.open_datatree(file, engine="h5netcdf", cache=False)
-    except (OSError, ValueError):
-        raise ValueError(f"{file} is not a whole netCDF file. Copy it again, or refit.") from None
-    if (found := tree.attrs.get("observerzoo_format")) != record.FORMAT:
-        tree.close()
-        if found is None:
-            raise ValueError(f"{file} was not saved by observerzoo. Open it with xarray.")
-        raise ValueError(f"{file} is in format {found}, from a later observerzoo. Upgrade it.")
+    # Given a path, xarray opens the file again whenever it likes, and Windows then locks it.
+    with file.open("rb") as stream:
+        try:
+            tree = xr.open_datatree(stream, engine="h5netcdf", cache=False)
+        except (OSError, ValueError):
+            raise ValueError(
+                f"{file} is not a whole netCDF file. Copy it again, or refit."
+            ) from None
+        with tree:
+            if (found := tree.attrs.get("observerzoo_format")) is None:
+                raise ValueError(f"{file} was not saved by observerzoo. Open it with xarray.")
+            if found != record.FORMAT:
+                raise ValueError(
+                    f"{file} is in format {found}, from a later observerzoo. Upgrade it."
+                )
+            yield tree
+
+
+def in_memory(tree: "xr.DataTree") -> "xr.DataTree":
+    """Read all now. xarray's `load` skips a variable named like a group, as `prior` is."""
+    for node in tree.subtree:
+        for variable in node.variables.values():
+            variable.load()
     return tree
 
 

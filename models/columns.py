@@ -110,7 +110,7 @@ def _recode(name: str, column: pd.Series, allowed: range | None) -> str:
     number = dict(
         zip(share.index, pd.to_numeric(share.index, errors="coerce").fillna(np.inf), strict=True)
     )
-    values = sorted(share.index, key=lambda v: (number[v], v))
+    values = sorted(share.index, key=lambda v: (number[v], v.lower()))
     found = f"The column holds {', '.join(v[:30] for v in values[:8])}{', ...' * (len(values) > 8)}"
     allowed = allowed or range(len(values))
     if len(values) > max(8, len(allowed) + 1) or max(map(len, values)) > 60 or len(values) > 20:

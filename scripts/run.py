@@ -1,6 +1,9 @@
 """Set up `.venv` in the checkout with nothing but Python, then run the demo, tests or tools.
 
-Usage: python3 scripts/run.py demo | test | slow | generated | lint | docs [the tool's arguments]
+Usage: python3 scripts/run.py TASK [the tool's arguments]
+
+The tasks are demo, test, slow, generated, lint, docs, lowest and newest. The last two run the tests
+with the oldest and the latest versions of the libraries that `pyproject.toml` allows.
 """
 
 import os
@@ -13,6 +16,14 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+PARALLEL = ("-n", "auto", "--maxprocesses", "6", "--dist", "worksteal")
+EXTRAS = {
+    "demo": "",
+    "lint": "[lint]",
+    "docs": "[docs]",
+    **dict.fromkeys(("test", "slow", "generated"), "[test]"),
+    **dict.fromkeys(("lowest", "newest"), "[versions]"),
+}
 
 
 def run(program: str, *arguments: str, folder: Path = ROOT) -> None:
@@ -41,12 +52,22 @@ def lint() -> None:
         run("mypy", "--config-file", str(ROOT / "pyproject.toml"), *packages, folder=Path(scratch))
 
 
+def with_versions(which: str, *arguments: str) -> None:
+    """Run the tests in a scratch environment, on the package as it is installed for users."""
+    resolution = {"lowest": "lowest-direct", "newest": "highest"}[which]
+    with tempfile.TemporaryDirectory() as scratch:
+        python = str(Path(scratch) / PROGRAMS.name / "python")
+        run("uv", "venv", "--quiet", "--python", sys.executable, scratch)
+        run("uv", "pip", "install", "--python", python, "--resolution", resolution, ".[test]")
+        run(python, "-m", "pytest", *PARALLEL, *arguments)
+
+
 def main(task: str = "", *arguments: str) -> None:
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("observerzoo needs Python 3.11 or newer.")
-    if task not in ("demo", "test", "slow", "generated", "lint", "docs"):
+    if task not in EXTRAS:
         sys.exit(__doc__)
-    set_up({"demo": "", "lint": "[lint]", "docs": "[docs]"}.get(task, "[test]"))
+    set_up(EXTRAS[task])
     if task == "demo":
         run("observerzoo", "demo", *(arguments or ("--out", "results/demo", "--overwrite")))
     elif task == "generated":
@@ -55,20 +76,10 @@ def main(task: str = "", *arguments: str) -> None:
         lint()
     elif task == "docs":
         run("sphinx-build", "--quiet", "--fail-on-warning", "docs", "build/site", *arguments)
+    elif task in ("lowest", "newest"):
+        with_versions(task, *arguments)
     else:
-        selection = "slow" if task == "slow" else "not slow"
-        run(
-            "pytest",
-            "-n",
-            "auto",
-            "--maxprocesses",
-            "6",
-            "--dist",
-            "worksteal",
-            "-m",
-            selection,
-            *arguments,
-        )
+        run("pytest", *PARALLEL, "-m", "slow" if task == "slow" else "not slow", *arguments)
 
 
 if __name__ == "__main__":

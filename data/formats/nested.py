@@ -36,7 +36,8 @@ def matching(names: Iterable[str], pattern: str) -> list[str]:
 def stacked(tables: Mapping[str, pd.DataFrame], container: str) -> pd.DataFrame:
     """One below another, with a column that says which each came from."""
     limits.check_shape(sum(map(len, tables.values())), len(set().union(*tables.values())))
-    of_people = people.is_plural(container) or all(map(people.is_label, tables))
+    flat = not any(map(_in_grid, tables))
+    of_people = flat and (people.is_plural(container) or all(map(people.is_label, tables)))
     own = _OF_ONE_PERSON.fullmatch(container)
     name = people.NUMBER if of_people else own[1].lower() if own else people.PART
     numbered = {n[:-2] for one in tables.values() for n in map(str, one) if n.endswith("_1")}
@@ -47,8 +48,14 @@ def stacked(tables: Mapping[str, pd.DataFrame], container: str) -> pd.DataFrame:
             one = one.assign(**{name: f"{key}." + one[name]})
         if one.index.name:
             one = one.set_axis(pd.Index([f"{n} of {key}" for n in one.index], name=one.index.name))
-        parts.append(one if name in one else one.assign(**{name: key}))
+        parts.append((one if name in one else one.assign(**{name: key})).assign(**_in_grid(key)))
     return pd.concat(parts)
+
+
+def _in_grid(key: str) -> dict[str, int]:
+    """Where an element of a two-dimensional array stands."""
+    place = re.fullmatch(r"(\d+),(\d+)", key)
+    return {"array_row": int(place[1]), "array_column": int(place[2])} if place else {}
 
 
 def _plain(value: Any) -> Any:
@@ -129,7 +136,7 @@ def _table(content: Any, place: Place) -> pd.DataFrame:
     whole = {name: value for name, value in leaves.items() if _is_whole(value)}
     arrays = {n: v for n, v in leaves.items() if n not in whole and not np.isscalar(v)}
     scalars = {name: value for name, value in leaves.items() if np.isscalar(value)}
-    if not whole and len(arrays) == 1 and (matrix := next(iter(arrays.values()))).ndim == 2:
+    if not whole and len(arrays) == 1 and len(_shape(matrix := next(iter(arrays.values())))) == 2:
         if matrix.dtype == object:
             rows = {n: list(cells.as_text(pd.Series(row))) for n, row in enumerate(matrix, 1)}
             return headers.table(rows, ()).rename_axis("row")
@@ -277,12 +284,10 @@ def _of_several(elements: Several, place: Place) -> pd.DataFrame:
             for r in rows.values()
         ]
     )
-    indices = np.array([name.split(",") for name in rows], int).T
-    if len(indices) > 1:
-        found = found.assign(**{f"{container}_index_{i}": n for i, n in enumerate(indices, 1)})
-        if people.is_plural(container):
-            found[people.NUMBER] = indices[indices.max(1).argmin()]
-    return found
+    places = pd.DataFrame(map(_in_grid, rows))
+    if people.is_plural(container) and not places.empty:
+        places[people.NUMBER] = places[places.max().idxmin()]
+    return found.join(places)
 
 
 def _are_trials(rows: list[dict[Place, Any]], container: str) -> bool:

@@ -27,7 +27,7 @@ def decoded(path: Path) -> str:
     # Any bytes are Windows-1252, so it comes last, however odd the text looks in UTF-8.
     readings = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)
     found = min(readings, key=lambda one: _ENCODINGS.index(one.encoding), default=None)
-    if found is None or "\0" in str(found):
+    if found is None or str(found)[:_SAMPLE].count("\0") > 5:
         raise ValueError(
             "it is not text in UTF-8, UTF-16 or Windows-1252. Export the trials as 'CSV UTF-8'."
         )

@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing  # as xarray's guide to writing a backend has it
 
-from .. import folders, storage
+from .. import folders, loading, storage
 
 _PER_TRIAL = ("log_likelihood", "posterior_predictive")
 
@@ -20,7 +20,7 @@ _PER_TRIAL = ("log_likelihood", "posterior_predictive")
 def light(tree: xr.DataTree, folder: Path, out: Path) -> xr.DataTree:
     """The tree of the fit in `folder`, with its values for each trial of each draw left there."""
     for name in tree.children.keys() - set(_PER_TRIAL):
-        tree[name].load()
+        loading.in_memory(tree[name])
     identity = tree.attrs[folders.DIGEST], tree["sample_stats"]["lp"].to_numpy()
     for group in _PER_TRIAL:
         for name in map(str, list(tree[group].data_vars)):

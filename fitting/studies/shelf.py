@@ -77,7 +77,7 @@ class Shelf:
             if np.array_equal(tree["observed_data"]["trial"], labels):
                 folders.complete(folder, fit := self._read(job, tree), report=False)
                 return fit
-            tree.load()
+            loading.in_memory(tree)
         # The same trials on other rows of the table.
         moved = tree.drop_nodes("trials").map_over_datasets(
             lambda group: group.assign_coords(trial=labels) if "trial" in group.dims else group
@@ -111,7 +111,7 @@ class Shelf:
             from . import lazy  # xarray is slow to import
 
             return fit_of(job, lazy.light(tree, self._folders[job], self._out))
-        return fit_of(job, tree.load())
+        return fit_of(job, loading.in_memory(tree))
 
 
 def _saved(folder: Path) -> list[Path]:

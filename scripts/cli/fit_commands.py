@@ -145,7 +145,7 @@ def _fit_several(
     for job in planned:
         if (saved := batch.saved.get(job.subject)) is not None:
             with loading.open_tree(saved / storage.POSTERIOR) as tree:
-                result = results.Fit(*loading.separate(tree.load(), job.model))
+                result = results.Fit(*loading.separate(loading.in_memory(tree), job.model))
             folders.complete(saved, result, report)
         elif isinstance(outcome := next(pending)[1], ValueError):
             failures[job.subject] = str(outcome)

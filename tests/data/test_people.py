@@ -20,8 +20,20 @@ def planned(trials, *formulas):
 
 @pytest.mark.parametrize(
     "name",
-    "Subj_idx,SubjectNumber,sub.ID,Participant #,particpant,OBSERVER,workerId,PROLIFIC_PID,animal id,"
-    "Subject,pp_nr,Participant Private ID".split(","),
+    [
+        "Subj_idx",
+        "SubjectNumber",
+        "sub.ID",
+        "Participant #",
+        "particpant",
+        "OBSERVER",
+        "workerId",
+        "PROLIFIC_PID",
+        "animal id",
+        "Subject",
+        "pp_nr",
+        "Participant Private ID",
+    ],
 )
 @pytest.mark.parametrize("tidy", [data.read_trials, lambda table: table])
 def test_a_column_that_names_people_is_used_in_any_order(name, tidy):

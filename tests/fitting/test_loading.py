@@ -193,3 +193,10 @@ def test_draws_are_saved_before_a_plot_can_fail(saved, tmp_path, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         fitting.Fits({"a": saved[0], "b": saved[0]}).save(tmp_path)
     assert all(fitting.load(tmp_path / name).converged for name in "ab")
+
+
+def test_a_loaded_fit_needs_its_file_no_more(tmp_path):
+    shutil.copy(Path(__file__).with_name("format_1.nc"), file := tmp_path / "fit.nc")
+    expected, fit = fitting.load(file).summary(), fitting.load(file)
+    file.write_bytes(b"another run")
+    assert "prior" in fit.idata["posterior"] and fit.summary().equals(expected)

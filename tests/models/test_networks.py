@@ -1,4 +1,5 @@
 import itertools
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -153,3 +154,33 @@ def test_the_graph_of_search_has_the_lectures_nodes_and_arrows():
         ("local_presence", "stimulus"),
         ("stimulus", "measurement"),
     }
+
+
+BIF = """network "lawn" { property "made; by hand" ; }
+// Probabilities follow each variable's states.
+variable rain { type discrete [ 2 ] { True, False }; property position = (1, 2) ; }
+variable "hose" { type discrete[3] { "off" "low" "high" }; }
+variable wet { type discrete [ 2 ] { yes, no }; }
+probability ( rain ) { table 0.2, 0.8; }
+probability ( "hose" "rain" ) { table 0.9 0.5  0.06 0.3  0.04 0.2 ; }
+probability ( wet | hose, rain ) {
+  (low, False) 0.6, 0.4; /* the rest are soaked */
+  default 0.95, 0.05;
+  (off, False) 0.1, 0.9;
+}
+"""
+
+
+def test_a_network_in_bif(run):
+    Path("lawn.bif").write_text(BIF)
+    status, output, _ = run("query", "lawn.bif", "rain", "--given", "wet=yes")
+    rain, dry = 0.2 * 0.95, 0.8 * (0.5 * 0.1 + 0.3 * 0.6 + 0.2 * 0.95)
+    state, chance = output.splitlines()[1].split(",")
+    assert (status, state, float(chance)) == (0, "True", pytest.approx(rain / (rain + dry)))
+    for change, message in [
+        (("default 0.95, 0.05;", ""), "have no row"),
+        (("(low,", "(medium,"), "'wet' cannot be read"),
+        (("( rain )", "( snow )"), "no discrete variable 'snow'"),
+    ]:
+        Path("lawn.bif").write_text(BIF.replace(*change))
+        assert message in run("query", "lawn.bif", "rain")[2]
