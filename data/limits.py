@@ -43,11 +43,15 @@ def check_text(path: Path) -> None:
             if quoted or b'"' in chunk:
                 inside = np.logical_xor.accumulate(codes == ord('"')) ^ quoted
                 codes, quoted = codes[~inside], inside[-1]
-            for mark in b"\n\r,;\t|":
+            for mark in b"\n\r,;\t|{":
                 counts[mark] += np.count_nonzero(codes == mark)
             counts[ord(" ")] += np.count_nonzero((codes[:-1] == ord(" ")) & (codes[1:] > ord(" ")))
             lines, marks = counts[list(b"\n\r")].max(), counts[list(b",;\t|")].max()
-            # Indented JSON has a line for each value, and so is held to the number of cells.
-            is_table = path.suffix.lower() != ".json"
-            check_shape(lines * is_table, 0)
-            check_cells((marks if marks > lines else counts[ord(" ")]) + lines * is_table)
+            cells, records = marks if marks > lines else counts[ord(" ")], counts[ord("{")]
+            if records > MOST_ROWS:
+                raise ValueError(f"it has more than {MOST_ROWS:,} records. {SPLIT}")
+            # JSON may have a line for each value, or one for all.
+            if not records and path.suffix.lower() != ".json":
+                check_shape(lines, 0)
+                check_shape(0, cells // (lines + 1))
+            check_cells(cells + lines * (not records))

@@ -26,6 +26,7 @@ CASES = {
     "both.csv": (lambda p: p.write_text(("1," * 9000 + "\n") * 6000), "50,000,000 cells"),
     "ragged.csv": (lambda p: p.write_text(",".join(f"c{i}" for i in range(9000)) + "\n" + "1,2\n" * 9000), "cells"),
     "keys.json": (lambda p: p.write_text(str([{f"k{i}": 1} for i in range(9000)]).replace("'", '"')), "cells"),
+    "long.json": (lambda p: p.write_text("[" + '{"a":1},' * 4_100_000 + "{}]"), "4,000,000 records"),
     "far.xlsx": (far_cell, "cells"),
     "long.parquet": (lambda p: pd.DataFrame({"a": np.zeros(5_000_000, "i1")}).to_parquet(p), "lines"),
     "packed.npz": (lambda p: np.savez_compressed(p, a=np.zeros(2**25)), "once unpacked"),
