@@ -24,7 +24,9 @@ def workbook(path: Path, part: str | None, names: Sequence[str]) -> pd.DataFrame
 
     _check_archive(path)
     with CalamineWorkbook.from_path(path) as book:
-        sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
+        }
     filled = {name: sheet for name, sheet in sheets.items() if sheet.start is not None}
     chosen = list(filled) if part is None else nested.matching(filled, part)
     if not chosen or (part is None and len(chosen) > 1):
@@ -58,10 +60,11 @@ def parquet(path: Path) -> pd.DataFrame:
 
 
 def matlab(path: Path, part: str | None, names: Sequence[str]) -> pd.DataFrame:
-    import matio  # slow to import
-
     limits.check_bytes(_unpacked_matlab(path), unpacked=True)
-    with warnings.catch_warnings(action="ignore"):
+    # Importing it sets this option of pandas 2 for the whole process.
+    with pd.option_context("future.infer_string", True), warnings.catch_warnings(action="ignore"):
+        import matio  # slow to import
+
         variables = {n: v for n, v in matio.load_from_mat(path).items() if n[:2] != "__"}
     return headers.named(nested.table(variables, part), names)
 

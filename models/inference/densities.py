@@ -22,6 +22,7 @@ OUTSIDE = -1e19
 that a search can find a support that is narrow."""
 
 _SOFT_REACH = 30
+_CONCENTRATIONS, _MOST_CONCENTRATED = ("concentration", "concentration0", "concentration1"), 1e12
 
 
 def log_density(distribution: Any, value: Array, softness: float = 0.0) -> Array:
@@ -60,6 +61,9 @@ def log_density(distribution: Any, value: Array, softness: float = 0.0) -> Array
         possible &= _has_valid_arguments(distribution)
     if support.is_discrete or distribution.event_dim:
         return jnp.where(possible, found, IMPOSSIBLE)
+    for name in (name for name in _CONCENTRATIONS if name in vars(distribution)):
+        # A far tail of another latent can ask for this. The density is then all rounding error.
+        found = jnp.where(getattr(distribution, name) < _MOST_CONCENTRATED, found, IMPOSSIBLE)
     low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
     return jnp.where(possible, found, _outside(jnp.maximum(low - value, value - high)))
 

@@ -3,7 +3,6 @@
 import json
 
 import h5py
-import matio
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -39,6 +38,13 @@ def titled_workbook(table, path):
         writer.sheets["Sheet1"]["A1"] = "Pilot"
 
 
+def save_matlab(path, variables, version):
+    with pd.option_context("future.infer_string", True):  # which its import would set for good
+        import matio
+
+        matio.save_to_mat(path, variables, version=version)
+
+
 def vectors(table):
     fields = {
         name: table[name].to_numpy(object if name == "subject" else None)
@@ -61,8 +67,8 @@ WRITERS = {
     "struct.mat": lambda t, p: scipy.io.savemat(p, {"data": vectors(t)}),
     "loose.mat": lambda t, p: scipy.io.savemat(p, vectors(t)),
     "trials.mat": lambda t, p: scipy.io.savemat(p, {"t": listed(t, np.array).to_records(index=False)}),
-    "new.mat": lambda t, p: matio.save_to_mat(p, {"data": vectors(t)}, version="v7.3"),
-    "table.mat": lambda t, p: matio.save_to_mat(p, {"T": t.astype({"subject": object})}, version="v7"),
+    "new.mat": lambda t, p: save_matlab(p, {"data": vectors(t)}, version="v7.3"),
+    "table.mat": lambda t, p: save_matlab(p, {"T": t.astype({"subject": object})}, version="v7"),
     "a.npz": lambda t, p: np.savez(p, **vectors(t) | {"subject": t.subject.to_numpy(str)}),
     "a.npy": lambda t, p: np.save(p, t.to_records(index=False, column_dtypes={"subject": "U3"})),
     "a.rds": lambda t, p: rdata.write_rds(p, t.astype({"subject": "category"})),

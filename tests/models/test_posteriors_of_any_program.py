@@ -280,3 +280,18 @@ def test_noise_that_swings_with_the_stimulus_through_a_heavy_tail():
     zero, one = (likelihood @ stats.cauchy.pdf(s, centre, 0.75) for centre in (-1, 2))
     found = models.Observer(world, "category", {"sigma": dist.LogNormal(0, 1)}).d(x, sigma=1)
     np.testing.assert_allclose(found, np.log(one / zero), atol=1e-3)
+
+
+def test_a_gamma_prior_whose_width_is_a_latent():
+    def world(sigma):
+        c = sample("category", dist.Bernoulli(0.5))
+        mean, sd = 10.0 + c, (1 + c) * sample("width", dist.LogNormal(0.0, 0.3))
+        s = sample("stimulus", dist.Gamma((mean / sd) ** 2, mean / sd**2))
+        sample("measurement", dist.Poisson(s / sigma))
+
+    def evidence(c, z=np.linspace(-8, 8, 801)):  # noqa: B008
+        rate = (10 + c) / ((1 + c) * np.exp(0.3 * z)) ** 2
+        return stats.nbinom.pmf(14, (10 + c) * rate, rate / (rate + 1)) @ stats.norm.pdf(z)
+
+    found = models.Observer(world, "category", {"sigma": dist.LogNormal(0, 1)}).d(14, sigma=1)
+    assert found == pytest.approx(np.log(evidence(1) / evidence(0)), abs=1e-3)
