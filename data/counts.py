@@ -13,12 +13,12 @@ from . import cells, limits, recoding
 _NOT_COUNTS = "observerzoo_not_counts"
 """In `DataFrame.attrs`: the user has said that each row is one trial."""
 
-_N = r"(?:n|num|nr|no|number|count|k)?(?:of)?"
-_TOTAL = re.compile(rf"{_N}(?:total|trials?|tot|outof|reps|repeats)(?:trials|count)?|n|outofnum")
-_SHARE = r"(?:p|prop|proportion)?"
-_ONES = re.compile(rf"{_N}{_SHARE}(?:yes|present|pos|positive|success(?:es)?|seen)(?:count)?|k")
-_ZEROS = re.compile(rf"{_N}(?:no|absent|neg|negative|failures?|incorrect|wrong|errors?)(?:count)?")
-_CORRECT = re.compile(rf"{_N}{_SHARE}(?:correct|corr|hits)(?:count)?")
+_N = r"(?:(?:n|num|nr|no|number|count)(?:of)?)"
+_SHARE = r"(?:p|prop|proportion)"
+_TOTAL = re.compile(rf"{_N}?(?:total|trials|outof)(?:trials|count|num)?|{_N}(?:trial|tot|reps)|n")
+_ONES = re.compile(rf"(?:{_N}|{_SHARE})?(?:yes|successes)(?:count)?|{_N}(?:present|pos|seen)")
+_ZEROS = re.compile(rf"{_N}?(?:no|failures|incorrect|wrong)(?:count)?|{_N}(?:absent|neg|negative)")
+_CORRECT = re.compile(rf"(?:{_N}|{_SHARE})?(?:correct|corr|hits)(?:count)?")
 _COUNT = re.compile(
     r"counts?|(?:n|num|number)(?:of)?(?:trials|responses|obs)|(?:trial|response)counts?"
 )
@@ -72,12 +72,13 @@ def find(table: pd.DataFrame, used: Collection[str] = ()) -> Finding:
     ones, total, zeros = first(_ONES) or first(_CORRECT), first(_TOTAL), first(_ZEROS)
     if ones is None or not (total or zeros):
         return Finding()
-    if total and (
-        table[ones].max() <= 1
-        and table[ones].isin([0, 1]).all()
-        or (table[ones] > table[total]).any()
+    outcome = table[ones].dropna()
+    if (
+        outcome.isin([0, 1]).all()
+        or outcome.diff().isin([0, 1]).mean() > 0.9
+        or (total and (outcome > table[total].max()).any())
     ):
-        return Finding()  # a row for each trial, with its outcome and its number
+        return Finding()  # a row for each trial, with its outcome or a running score
     columns = f"{ones}/{total}" if total else f"{zeros},{ones}"
     level = "stimulus" if "stimulus" in names else next((n for n in names if _is_level(n)), None)
     signed = level is not None and table[level].min() < 0 < table[level].max()
@@ -101,7 +102,9 @@ def _long(table: pd.DataFrame, name: str, suggestive: bool) -> Finding:
     count = table[name].dropna()
     if (count % 1 != 0).any() or count.max() <= 1 or (count.diff() == 1).mean() > 0.6:
         return Finding()
-    rest = table.drop(columns=name).select_dtypes(exclude="object")
+    if any(table[name].equals(table.get(ours)) for ours in ("stimulus", "set_size")):
+        return Finding()
+    rest = table.drop(columns=name).apply(cells.as_text)
     conditions = rest.drop(columns=["response", "confidence"], errors="ignore")
     if not conditions.empty and not rest.duplicated().any():
         paired = conditions.duplicated(keep=False).mean() > 0.5

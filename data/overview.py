@@ -10,14 +10,15 @@ import pandas as pd
 
 from . import counts, people
 from .cells import TRUTHS
-from .recoding import OURS, find
+from .recoding import find
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LEVELS, _BINS, _MOST_CONDITIONS, _MOST_NAMED = 12, 8, 6, 10
-_ROWS, _WIDTH = (16, 8, 16), 100
+_ROWS, _WIDTH = (14, 6, 12), 100
 """On one screen: of the columns, the subjects and the conditions; and characters to a line."""
+_FIRST = re.compile(r"subject|response|confidence|set_size|target.*|stimulus(_[12])?")
 _BOOKKEEPING = re.compile(r"response|confidence|rt|subject.*|participant.*|trial.*|.*_\d+|.*\..*")
 
 
@@ -32,7 +33,7 @@ def columns(trials: pd.DataFrame) -> pd.DataFrame:
         )
         if numeric and len(values) > _MOST_LEVELS:
             shown = f"{column.min():.4g} to {column.max():.4g}"
-        kind, shown = "number" if numeric else "text", _cut(shown, 52)
+        kind, shown = "number" if numeric else "text", _cut(shown, 44)
         rows[name] = {"kind": kind, "blank": column.isna().sum(), "values": shown}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("column")
 
@@ -52,39 +53,33 @@ def conditions(trials: pd.DataFrame, by: Sequence[str] = ()) -> pd.DataFrame:
 
 def text(trials: pd.DataFrame, by: Sequence[str] = (), everything: bool = False) -> str:
     """The three tables and what a fit would ask, cut to a screenful unless `everything`."""
-    ours = sorted(
-        trials, key=lambda name: not OURS.fullmatch(name) or name.endswith(tuple("3456789"))
-    )
-    each = conditions(trials, by)
-    pooled = not everything and len(each) > _ROWS[2] and "subject" in trials
-    tables = {
-        "columns": columns(trials if everything else trials[ours[: _ROWS[0]]]),
-        "subjects": subjects(trials),
-        "rows": conditions(trials.drop(columns="subject"), [n for n in by if n != "subject"])
-        if pooled
-        else each,
-    }
-    said = []
-    for (what, table), most in zip(tables.items(), _ROWS, strict=True):
-        total = trials.shape[1] if what == "columns" else len(table)
-        if not everything:
-            table = table.head(most).rename(
-                index=lambda v: _cut(v, 24) if isinstance(v, str) else v
-            )
-        more = f"\n... and {total - len(table):,} more {what}, which --all shows." * (
-            total > len(table)
-        )
-        said += [table.to_string(float_format="{:.3g}".format) + more] * bool(total)
+    names, each = list(trials), conditions(trials, by)
+    if not everything:
+        names = sorted(names, key=lambda name: not _FIRST.fullmatch(name))[: _ROWS[0]]
+        if len(each) > _ROWS[2] and "subject" in trials and "subject" not in by:
+            each = conditions(trials.drop(columns="subject"), by)
+    others = ", ".join(name for name in trials if name not in names)
+    others = textwrap.fill(others[:2000], _WIDTH, max_lines=8, placeholder=" ...")
+    most = (None,) * 3 if everything else _ROWS
+    tables = [
+        _printed(columns(trials[names]), most[0], trials.shape[1], "columns")
+        + f"\n{others}".rstrip(),
+        _printed(found := subjects(trials), most[1], len(found), "subjects"),
+        *([_printed(each, most[2], len(each), "rows")] if len(each) else []),
+    ]
     question = None if "subject" in trials else people.find(trials).question
-    notes = [question or people.account(trials), counts.question(trials)]
-    return "\n\n".join(
-        [
-            *said,
-            "\n".join(
-                textwrap.fill(note, _WIDTH, break_on_hyphens=False) for note in notes if note
-            ),
-        ]
-    )
+    notes = filter(None, [question or people.account(trials), counts.question(trials)])
+    return "\n\n".join(tables + [textwrap.fill(n, _WIDTH, break_on_hyphens=False) for n in notes])
+
+
+def _printed(table: pd.DataFrame, most: int | None, total: int, what: str) -> str:
+    if most is not None:
+        longest = 36 if table.index.nlevels == 1 else 18
+        table = table.head(most).rename(
+            index=lambda v: _cut(v, longest) if isinstance(v, str) else v
+        )
+    more = f"\n... and {total - len(table):,} more {what}, which --all shows."
+    return table.to_string(float_format="{:.3g}".format) + more * (total > len(table))
 
 
 def _cut(text: str, most: int) -> str:
@@ -100,7 +95,7 @@ def _chosen(trials: pd.DataFrame, by: Sequence[str]) -> list[str]:
         for n in trials
         if 1 < trials[n].nunique() <= _MOST_LEVELS and not _BOOKKEEPING.fullmatch(n)
     ]
-    shown = [n for n in trials if n.startswith("stimulus") and trials[n].dtype.kind in "iuf"]
+    shown = [n for n in trials if re.fullmatch(r"stimulus\w*", n) and trials[n].dtype.kind in "iuf"]
     first = ["set_size"] * ("set_size" in few) + (shown if len(shown) <= 2 else [])
     return list(dict.fromkeys(first + few))[:_MOST_CONDITIONS]
 

@@ -19,15 +19,15 @@ _HOW = "observerzoo_subjects"
 
 _PERSON = "subject|subj|sbj|participant|observer|worker|proband|versuchsperson|teilnehmer|sujet"
 _CREATURE = (
-    "sub|partic|ppt|ppn|pp|ptp|obs|vp|animal|mouse|monkey|rat|patient|listener|rater|respondent"
-    "|volunteer|person|user|infant|child|prolific|mturk|sona"
+    "sub|partic|ppt|ppn|pp|ptp|vp|animal|mouse|monkey|rat|patient|listener|rater|respondent"
+    "|volunteer|user|infant|child|prolific|mturk|sona"
 )
 _LABEL = "p?id|idx|index|identifier|ind|nr|no|num|number|n|code|name|label|initials|uu?id"
 _CERTAIN = re.compile(
     rf"(?:{_PERSON})s?|(?:{_PERSON}|{_CREATURE})(?:private|public)?(?:{_LABEL})"
     rf"|(?:id|nr|no|num)(?:{_PERSON})|(?:prolific|mturk|amazon)worker(?:id)?"
 )
-_LIKELY = re.compile(rf"(?:{_CREATURE})s?|[psu]?id|initials")
+_LIKELY = re.compile(rf"(?:{_CREATURE})s?|(?:obs|person)(?:{_LABEL})?|[psu]?id|initials")
 _THINGS = re.compile(
     "trial|stim|item|im(?:a?ge?)|block|cond|contrast|node|target|categ|class|task|level|event|screen"
     "|pic|sound|word|scene|face|list|set|display|cue|loc|pos|exp|study|batch|resp|loop|noise|pair|row"
@@ -119,12 +119,10 @@ def find(table: pd.DataFrame, skip: Collection[str] = (), alone: bool = True) ->
 
     def by(name: str) -> Finding:
         labels = table[name]
-        if (
-            runs.labels is not None
-            and columns[name].groupby(runs.labels.to_numpy()).nunique().max() == 1
-        ):
+        if runs.labels is not None:
+            by_run = columns[name].groupby(runs.labels.to_numpy())
             # A typed label is on one row of its run.
-            labels = columns[name].groupby(runs.labels.to_numpy()).transform("first")
+            labels = by_run.transform("first") if by_run.nunique().max() == 1 else labels
         return Finding(labels, f"the column '{name}'")
 
     for names in ([name for name in certain if name in varied], [] if certain else clear):
@@ -228,7 +226,10 @@ def _fixes_stimulus(table: pd.DataFrame, name: str) -> bool:
 
 def _jspsych_runs(table: pd.DataFrame) -> Finding:
     """jsPsych counts trials and time afresh for each visitor."""
-    if "trial_index" not in table or not {"internal_node_id", "time_elapsed"} & set(table):
+    plugins = "trial_type" in table and "-response" in str(set(table["trial_type"][:50]))
+    if "trial_index" not in table or not (
+        plugins or {"internal_node_id", "time_elapsed"} & set(table)
+    ):
         return Finding()
     index = pd.to_numeric(table["trial_index"], errors="coerce")
     time = pd.to_numeric(table.get("time_elapsed", index), errors="coerce")

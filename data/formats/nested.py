@@ -4,6 +4,7 @@ import fnmatch
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pandas as pd
 
 from .. import cells, limits, people
 from . import headers, records
+from .variables import Several, plain
 
 Place = tuple[str, ...]
 _RESPONSE = re.compile(r"(?i)resp(onses?)?|answers?|choices?|keys?|reports?")
@@ -18,13 +20,9 @@ _OF_ONE_PERSON = re.compile(r"(?i)(block|session|run|condition|phase)s?")
 _FEWEST_TRIALS = 10
 
 
-class Several(dict[str, Any]):
-    """A struct array's or cell array's elements, under their numbers from 1: "3", or "3,2"."""
-
-
 def table(variables: Any, part: str | None) -> pd.DataFrame:
     """`part` names a variable, or a field such as "data.block" or "subjects.3". `*` stacks."""
-    content, steps = _plain(variables), part.split(".") if part else []
+    content, steps = plain(variables), part.split(".") if part else []
     return _picked(content, steps, ())
 
 
@@ -56,51 +54,6 @@ def _in_grid(key: str) -> dict[str, int]:
     """Where an element of a two-dimensional array stands."""
     place = re.fullmatch(r"(\d+),(\d+)", key)
     return {"array_row": int(place[1]), "array_column": int(place[2])} if place else {}
-
-
-def _plain(value: Any) -> Any:
-    """Any library's types as numbers, text, arrays, tables, dictionaries and `Several`."""
-    if isinstance(value, pd.DataFrame):
-        nested = {n: value[n].map(_plain) for n in value if value[n].dtype == object}
-        return value.assign(**nested).reset_index(drop=True).rename(columns=str)
-    if isinstance(value, Mapping):
-        return {str(name): _plain(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        value = pd.Series(value, dtype=object).to_numpy()
-    if isinstance(value, np.ma.MaskedArray):
-        value = np.ma.filled(value.astype(float), np.nan)
-    if not hasattr(value, "__array__"):
-        return value if np.isscalar(value) else None
-    array = np.asarray(value).squeeze()
-    if array.dtype.kind in "ST":
-        array = np.array(array.tolist()).astype(str)
-    if not array.size:
-        return np.nan
-    if array.dtype.names and array.ndim == 1 and not array.dtype.hasobject:
-        return _columns({(name,): _plain(array[name]) for name in array.dtype.names}, len(array))
-    if not array.dtype.hasobject and not array.dtype.names:
-        return array if array.ndim else array.item()
-    # The longer axis runs fastest, as trials do within a block.
-    order = sorted(
-        np.ndindex(array.shape),
-        key=lambda i: i[:: -1 if array.shape[:1] >= array.shape[-1:] else 1],
-    )
-    elements = {
-        ",".join(str(n + 1) for n in i): _plain(
-            dict(zip(array.dtype.names, array[i].item(), strict=True))
-            if array.dtype.names
-            else array[i]
-        )
-        for i in order
-    }
-    if not array.ndim:
-        return elements[""]
-    if all(one is None or np.isscalar(one) for one in elements.values()):
-        values = np.empty(array.shape, object)
-        for i, one in zip(order, elements.values(), strict=True):
-            values[i] = one
-        return values
-    return Several(elements)
 
 
 def _picked(content: Any, steps: list[str], place: Place) -> pd.DataFrame:
@@ -192,11 +145,12 @@ def _by_trial(arrays: dict[Place, Any]) -> dict[Place, Any]:
             ]
             joined = stacked(dict(zip(response, rows, strict=True)), "")
             return {(str(name),): column.to_numpy() for name, column in joined.items()}
-    elif response is not None and response.ndim == 2:
+    elif response is not None and response.ndim == 2 and min(response.shape) > 2:
         axis, shape = int(np.argmin(response.shape)), response.shape
         alike = {n: v for n, v in arrays.items() if _shape(v)[:2] == shape}
         alike[(people.PART,)] = np.indices(shape)[axis] + 1
-        if len(alike) > 2:
+        # Beside a vector that long, the columns are more likely parts of one trial's response.
+        if len(alike) > 2 and (max(shape),) not in map(_shape, arrays.values()):
             return {n: np.concatenate(np.moveaxis(v, axis, 0)) for n, v in alike.items()}
     return arrays
 
@@ -245,6 +199,7 @@ def _trial_count(
     if (
         any(2 * weights[n] > weights[best] for n in rivals)
         or len(tables.keys() & own) > 1
+        or any(set(a) == set(b) for a, b in combinations(tables.values(), 2))
         # Blocks, as structs with the same fields, or as bare matrices of one width.
         or min(fields[name[-1]] for name in own) > 1
         or (not of_items and sum(s[1:] == shapes[own[0]][1:] for s in shapes.values()) > 1)

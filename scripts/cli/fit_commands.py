@@ -180,5 +180,6 @@ def report(saved: Annotated[str, typer.Argument(help="A saved fit.")], own: a.Ow
 
     for file in loading.saved_files(Path(saved)) or [Path(saved)]:
         if not (page := file.with_name(storage.REPORT)).exists():
-            storage.write_text(page, options.saved(str(file), own).report())
+            storage.write_text(page, (fit := options.saved(str(file), own)).report())
+            typer.echo(fit.people)
         typer.echo(f"Open {page}.")

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from observerzoo import data, fitting, models
+from observerzoo.data import counts
 from observerzoo.fitting import jobs
 
 LEVEL, YES = np.array([-4, -2, 0, 2, 4]), np.array([0, 7, 21, 33, 39])
@@ -44,6 +45,20 @@ def test_a_fit_asks_about_what_may_be_counts():
     assert len(planned(data.read_trials(dots, counts="none"))[0].trials) == 10
     assert len(planned(dots, "sigma ~ count")[0].trials) == 10
     assert len(planned(data.read_trials(dots.assign(count=range(10))))[0].trials) == 10
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        {"pos": [1, 3, 2, 4], "n": 4, "trial": [5, 6, 7, 8]},
+        {"correct": [1, 0, 1, 1], "total": 4},
+        {"correct": np.arange(40) // 2, "total": np.arange(1, 41)},
+        {"stimulus": [8, 12, 8, 9], "count": [8, 12, 8, 9], "response": [0, 1, 1, 0]},
+    ],
+)
+def test_trials_that_only_resemble_counts_stay_as_they_are(table):
+    trials = data.read_trials(pd.DataFrame(table))
+    assert trials.equals(pd.DataFrame(table)) and not counts.question(trials)
 
 
 @pytest.mark.parametrize(
