@@ -1,5 +1,7 @@
 """Notice when a researcher's function has changed under an observer that has compiled it."""
 
+import hashlib
+from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -9,8 +11,27 @@ import numpy as np
 from .definition import Definition
 from .program import any_value
 
-_FIRST_SEEN: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+_FIRST_SEEN: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 """A hash of each traced model when it was first used, under one of its own functions."""
+
+
+def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
+    """A digest of a function as the compiler sees it, with every value that it reads."""
+    # Without the unused arguments, reading one in place of another would look the same.
+    traced = jax.jit(function, keep_unused=True).trace(*arguments)
+    found = hashlib.sha256(traced.lower().as_text().encode())
+    # Newer versions of JAX leave large constants out of the text.
+    for constant in _constants(traced.jaxpr):
+        found.update(np.asarray(constant).tobytes())
+    return found.hexdigest()
+
+
+def _constants(jaxpr: Any) -> Iterator[Any]:
+    yield from getattr(jaxpr, "consts", ())
+    for equation in getattr(jaxpr, "eqns", ()):
+        yield from (value.val for value in equation.invars if hasattr(value, "val"))
+        for inner in jax.tree.leaves(equation.params):
+            yield from _constants(inner)
 
 
 def check_unchanged(definition: Definition) -> None:
@@ -35,7 +56,7 @@ def check_unchanged(definition: Definition) -> None:
         ]
         return numbers, mind.rule and mind.rule(values)
 
-    found = hash(jax.jit(traced).lower({**example, **seen, **derived}).as_text())
+    found = fingerprint(traced, {**example, **seen, **derived})
     if _FIRST_SEEN.setdefault(own[-1], found) != found:
         raise ValueError(
             "A variable that this observer's program or rule reads has changed since the observer"

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...models import Observer, binding
 from ...models.compiling import in_double
+from ...models.fingerprints import fingerprint
 from ...models.program import Program
 from .. import record, storage
 from ..jobs import Job
@@ -90,6 +91,4 @@ def _traced(model: Observer, set_size: int, shapes: Shapes, stimulus_shapes: Sha
 
     normals = {site.name: np.zeros(site.shape) for site in sources}
     numbers = {n: np.zeros(()) for p in programs for n, needed in p.arguments.items() if needed}
-    # Without the unused arguments, reading one in place of another would look the same.
-    lowered = jax.jit(trial, keep_unused=True).lower(arguments, stimuli, normals, numbers)
-    return hashlib.sha256(lowered.as_text().encode()).hexdigest()
+    return fingerprint(trial, arguments, stimuli, normals, numbers)

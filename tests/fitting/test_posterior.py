@@ -310,7 +310,7 @@ def test_subjects_are_fitted_one_by_one_and_missed_trials_are_counted(fit, trial
             {},
             "Row 9: 'stimulus' is blank",
         ),
-        (lambda t: t.assign(participant=t.level), {}, "Rename it to 'subject'"),
+        (lambda t: t.assign(run_id=t.index // 50), {}, "may name people"),
         (lambda t: t.assign(stimulus=t.stimulus + 90), {}, "Set stimuli"),
         (
             lambda t: t.assign(level=np.where(t.index == 3, "Low", "low")),

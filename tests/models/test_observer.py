@@ -1,5 +1,6 @@
 """A researcher's own program: right numbers, or a message that names the site."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -10,6 +11,7 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import models
+from observerzoo.models.fingerprints import fingerprint
 from observerzoo.models.visual_search import visual_search
 
 PRIORS = {"sigma": dist.LogNormal(1.5, 1), "prior": dist.Beta(8, 8)}
@@ -226,3 +228,12 @@ def test_a_program_that_cannot_be_handled_is_refused(program, options, message):
     with pytest.raises(ValueError, match=message):
         model = models.Observer(program, **{"infer": "category", "priors": SIGMA, **options})
         model.response_probability(trials, sigma=1.0)
+
+
+def test_a_fingerprint_covers_a_large_table_inside_a_compiled_helper():
+    def of(entry):
+        table = np.zeros(5000)
+        table[4000] = entry
+        return fingerprint(lambda i: jax.jit(lambda j: jnp.asarray(table)[j])(i), 3)
+
+    assert of(1) == of(1) != of(2)

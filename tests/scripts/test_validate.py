@@ -3,9 +3,9 @@
 import numpy as np
 import oracles
 import pytest
+import validate
 
 from observerzoo import models
-from observerzoo.scripts import validate
 
 
 def test_mihali_detection_log_likelihoods(real_data):

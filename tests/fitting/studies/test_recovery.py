@@ -63,6 +63,6 @@ def test_truths_can_come_from_a_fit():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["visual-search", "classification"])
 def test_ranks_are_uniform_over_200_data_sets(name):
-    from observerzoo.scripts import validate
+    import validate
 
     assert validate.calibrated(name).calibration()["uniform"].all()
