@@ -70,8 +70,8 @@ def read_trials(
     header = [name.strip() for name in names.split(",")] if isinstance(names, str) else list(names)
     files = [] if isinstance(path, pd.DataFrame) else sources.files(path)
     raws: dict[Path | None, pd.DataFrame] = {}
-    file: Path | None
-    for file in [*files] or [None]:
+    each: Sequence[Path | None] = files
+    for file in each or [None]:
         with _blamed(file):
             raw: Any = formats.read(file, part, separator, header) if file else path
             raws[file] = _renamed(raw, columns or {}, file)

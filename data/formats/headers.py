@@ -73,7 +73,7 @@ def _extent(row: Sequence[str]) -> int:
 def _without_footer(rows: Rows) -> Rows:
     """Leave out remarks below the table, which are words in one cell."""
     rows = {number: row for number, row in rows.items() if row[0] != _GORILLAS_END}
-    footer = []
+    footer: list[int] = []
     for number, row in reversed(rows.items()):
         if _extent(row) > 1:
             for line in footer:

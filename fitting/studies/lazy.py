@@ -20,7 +20,7 @@ _PER_TRIAL = ("log_likelihood", "posterior_predictive")
 def light(tree: xr.DataTree, folder: Path, out: Path) -> xr.DataTree:
     """The tree of the fit in `folder`, with its values for each trial of each draw left there."""
     for name in tree.children.keys() - set(_PER_TRIAL):
-        loading.in_memory(tree[name])
+        loading.in_memory(tree.children[name])
     identity = tree.attrs[folders.DIGEST], tree["sample_stats"]["lp"].to_numpy()
     for group in _PER_TRIAL:
         for name in map(str, list(tree[group].data_vars)):
