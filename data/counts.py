@@ -27,6 +27,8 @@ _LEVEL = re.compile(r"(?:stim|stimulus)?(?:level|intensity)s?")
 
 
 class Finding(NamedTuple):
+    """Which columns hold counts, or the question to ask if that is unclear."""
+
     columns: str | None = None
     """As `expanded` takes them."""
     question: str | None = None

@@ -45,7 +45,7 @@ def added(table: pd.DataFrame, name: str, expression: str) -> pd.DataFrame:
         for item in range(width):
             values = {key: _values(table[names[item % len(names)]]) for key, names in read.items()}
             with np.errstate(all="ignore"):
-                column = np.broadcast_to(_evaluate(tree, values), len(table))
+                column = np.broadcast_to(evaluate(tree, values), len(table))
             found[f"{name}_{item + 1}" if widths else name] = column
     except (SyntaxError, RecursionError):
         raise ValueError(f"derive '{name} = {expression}': {_allowed()}") from None
@@ -73,9 +73,9 @@ def _values(column: pd.Series) -> np.ndarray:
     return lower.to_numpy(object)
 
 
-def _evaluate(node: ast.AST, values: Mapping[str, np.ndarray]) -> Any:
+def evaluate(node: ast.AST, values: Mapping[str, np.ndarray]) -> Any:
     def each(*nodes: ast.AST) -> list[Any]:
-        return [_evaluate(one, values) for one in nodes]
+        return [evaluate(one, values) for one in nodes]
 
     match node:
         case ast.Name(id=key) if key in values:

@@ -47,6 +47,8 @@ class Sign(IntEnum):
 
 
 class Finding(NamedTuple):
+    """Each row's person and how that was found, or the question to ask if it is unclear."""
+
     labels: pd.Series | None = None
     how: str = ""
     """What gave the labels, as in "the column 'participant'"."""

@@ -15,6 +15,8 @@ SERVER = "https://raw.githubusercontent.com"
 
 
 class Source(NamedTuple):
+    """A public data set: its credit, its files, and how they become trials."""
+
     citation: str
     licence: str
     folder: str

@@ -48,12 +48,15 @@ def find(table: pd.DataFrame | Collection[str], name: str) -> str:
     for spelling in (name, plain(name)):
         if spelling in table:
             return spelling
-    close = difflib.get_close_matches(plain(name), list(table), 1, 0.75)
-    known = ", ".join(str(n)[:40] for n in list(table)[:_MOST_LISTED]) + ", …" * (
-        len(list(table)) > _MOST_LISTED
-    )
-    hint = f"Did you mean '{close[0]}'?" if close else f"There are: {known}."
-    raise ValueError(f"there is no column '{name}'. {hint}")
+    raise ValueError(f"there is no column '{name}'. {suggest(plain(name), table)}")
+
+
+def suggest(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the nearest known name, or lists them all."""
+    names = [str(n) for n in known]
+    close = difflib.get_close_matches(name, names, 1, 0.75)
+    listed = ", ".join(n[:60] for n in names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+    return f"Did you mean '{close[0]}'?" if close else f"There are: {listed or 'none'}."
 
 
 def series(table: pd.DataFrame, stem: str) -> list[str]:
@@ -169,7 +172,9 @@ def swapped(trials: pd.DataFrame, conditions: list[str]) -> pd.DataFrame:
             raise ValueError(f"no row has '{value}', as in '{condition}'. Check its spelling.")
         rows ^= selected(trials, condition, None)
     response = trials[find(trials, "response")]
-    if len(both := response.dropna().unique()) != 2:
+    # A table of several tasks may have other kinds of response on the other rows.
+    among = response if response.nunique() <= 2 else response[rows]
+    if len(both := among.dropna().unique()) != 2:
         raise ValueError(f"there are {len(both)} different responses, not two. Give them a coding.")
     other = response.map(dict(zip(both, both[::-1], strict=True)))
     return trials.assign(response=response.mask(rows, other.to_numpy()))

@@ -14,6 +14,8 @@ Unmatched = set[tuple[str, str]]
 
 
 class Options(NamedTuple):
+    """The user's instructions for turning a raw table into trials."""
+
     codings: dict[str, dict[str, Any]]
     select: list[str]
     missing: list[tuple[str | None, list[Any]]]

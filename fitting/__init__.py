@@ -1,9 +1,10 @@
 """The experimenter's inference: from responses to checked posteriors, comparisons and studies."""
 
 from .candidates import Candidate, factorial
-from .entry import FitWarning, fit, fit_each, prior_checks
+from .entry import fit, fit_each, prior_checks
 from .loading import load
-from .results import Fit, Fits
+from .point_estimates import maximize
+from .results import Fit, Fits, FitWarning
 from .studies.comparison import Comparison, compare
 from .studies.findings import Study
 from .studies.recovered import Recovery
@@ -23,6 +24,7 @@ __all__ = [
     "fit",
     "fit_each",
     "load",
+    "maximize",
     "prior_checks",
     "recover",
     "study",

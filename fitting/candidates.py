@@ -1,17 +1,14 @@
 """Rival accounts of the same trials: a model with its formulas and priors, and factorial sets."""
 
-import inspect
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..models import Observer
-from ..models.columns import suggest
-from .formulas import by_parameter
+from ..models import Model, columns
+from .regression.derived import Derived
+from .regression.formulas import by_parameter
 
-OBSERVER_OPTIONS = ("criterion", "confidence", "symmetric", "decision_noise", "readout", "motor",
-                     "response_range", "response_step")  # fmt: skip
 FREE = "free"
 MOST_CANDIDATES = 512
 
@@ -20,16 +17,18 @@ MOST_CANDIDATES = 512
 class Candidate:
     """A model with all that `fit` needs besides the trials."""
 
-    model: Observer
+    model: Model
     formulas: Sequence[str] | str = ()
     priors: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
     factors: Mapping[str, str] = field(default_factory=dict)
     """Its level of each factor, if it is one of a factorial set."""
+    derived: Derived = field(default_factory=dict)
+    """Further quantities to report, as for `Fit.derive`."""
 
     @classmethod
-    def of(cls, model: "Observer | Candidate") -> "Candidate":
-        if not isinstance(model, Observer | Candidate):
+    def of(cls, model: "Model | Candidate") -> "Candidate":
+        if not isinstance(model, Model | Candidate):
             raise TypeError(f"{model!r} is not a model. Wrap a program in models.Observer.")
         return model if isinstance(model, Candidate) else cls(model)
 
@@ -40,9 +39,7 @@ class Candidate:
         return {n: t for n, t in usual.items() if n not in self.fixed} | by_parameter(self.formulas)
 
 
-Candidates = (
-    Observer | Candidate | Mapping[str, Observer | Candidate] | Sequence[Observer | Candidate]
-)
+Candidates = Model | Candidate | Mapping[str, Model | Candidate] | Sequence[Model | Candidate]
 
 
 def named(candidates: Candidates) -> dict[str, Candidate]:
@@ -59,11 +56,11 @@ def named(candidates: Candidates) -> dict[str, Candidate]:
     return found
 
 
-def settings_among(maker: type[Observer], given: Mapping[str, Any]) -> dict[str, Any]:
+def settings_among(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `given` that make the model. The rest can only be its parameters."""
     # `criterion` and `decision_noise` name both an option and the parameter that it adds.
     numeric = {n for n in ("criterion", "decision_noise") if type(given.get(n)) in (int, float)}
-    settings = {name: given[name] for name in given if name in setting_names(maker) - numeric}
+    settings = {name: given[name] for name in given if name in model.setting_names - numeric}
     return settings | {"decision_noise": True} if "decision_noise" in numeric else settings
 
 
@@ -71,13 +68,8 @@ def parameters_among(settings: Mapping[str, Any], given: Mapping[str, Any]) -> d
     return {n: value for n, value in given.items() if n not in settings or settings[n] is not value}
 
 
-def setting_names(maker: type[Observer]) -> set[str]:
-    own = inspect.signature(maker.__init__).parameters.keys() - {"self", "options"}
-    return {*OBSERVER_OPTIONS, "rule", "beliefs", *own}
-
-
 def factorial(
-    model: Observer | Candidate, /, **factors: Sequence[Any] | Mapping[str, Any]
+    model: Model | Candidate, /, **factors: Sequence[Any] | Mapping[str, Any]
 ) -> dict[str, Candidate]:
     """Every combination of the factors' levels, under names like "rule=max, lapse=0".
 
@@ -108,11 +100,11 @@ def factorial(
         name = ", ".join(f"{factor}={label}" for factor, label in cell.items()) or base.model.name
         found[name] = replace(one, factors={**base.factors, **{f: str(v) for f, v in cell.items()}})
         used |= one.model.parameters.keys()
-    known = used | setting_names(type(base.model))
+    known = used | base.model.setting_names
     for key in [*factors, *base.fixed, *base.priors, *by_parameter(base.formulas)]:
         if (name := key.split(":")[0]) not in known:
             problem = f"No model of the set has a setting or parameter '{name}'."
-            raise ValueError(f"{problem} {suggest(name, sorted(known))}")
+            raise ValueError(f"{problem} {columns.suggest(name, sorted(known))}")
     return found
 
 
@@ -121,7 +113,7 @@ def _label(value: Any) -> str:
 
 
 def _varied(base: Candidate, changes: Mapping[str, Any]) -> Candidate:
-    settings = settings_among(type(base.model), changes)
+    settings = settings_among(base.model, changes)
     model = base.model.with_settings(**settings) if settings else base.model
     terms, fixed = by_parameter(base.formulas), dict(base.fixed)
     for name, level in parameters_among(settings, changes).items():
@@ -142,4 +134,5 @@ def _varied(base: Candidate, changes: Mapping[str, Any]) -> Candidate:
             if key.split(":")[0] in (free - changes.keys() if ":" in key else free)
         },
         {name: value for name, value in fixed.items() if name in model.parameters},
+        derived=base.derived,
     )

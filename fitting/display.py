@@ -1,6 +1,7 @@
 """Results as text in a terminal, and as tables in a notebook."""
 
 import html
+from collections.abc import Callable
 from typing import TypeAlias
 
 import pandas as pd
@@ -13,26 +14,34 @@ _MOST_ROWS = 200
 class Displayed:
     """A result that is shown as paragraphs and tables."""
 
-    _number = "{:.3g}"
-
     def _parts(self) -> list[Part]:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        return "\n\n".join(as_text(part, self._number) for part in self._parts())
+        return "\n\n".join(as_text(part) for part in self._parts())
 
     def _repr_html_(self) -> str:
-        return "\n".join(_as_html(part, self._number) for part in self._parts())
+        return "\n".join(_as_html(part) for part in self._parts())
 
 
-def as_text(part: Part, number: str = "{:.3g}") -> str:
+def with_decimals(table: pd.DataFrame) -> pd.DataFrame:
+    """The table, to be shown with two decimals and not with three significant digits."""
+    table.attrs["number"] = "{:.2f}"
+    return table
+
+
+def _number(table: pd.DataFrame) -> Callable[[float], str]:
+    return table.attrs.get("number", "{:.3g}").format
+
+
+def as_text(part: Part) -> str:
     if isinstance(part, str):
         return part
     named = part.index.names != ["parameter"]
-    return part.to_string(formatters=_FORMATS, float_format=number.format, index_names=named)
+    return part.to_string(formatters=_FORMATS, float_format=_number(part), index_names=named)
 
 
-def _as_html(part: Part, number: str) -> str:
+def _as_html(part: Part) -> str:
     if isinstance(part, str):
         return "".join(f"<p>{html.escape(line)}</p>" for line in part.splitlines())
-    return part.to_html(formatters=_FORMATS, float_format=number.format, max_rows=_MOST_ROWS)
+    return part.to_html(formatters=_FORMATS, float_format=_number(part), max_rows=_MOST_ROWS)

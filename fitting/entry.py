@@ -1,38 +1,35 @@
-"""Fit an observer to trials: the experimenter's inference."""
+"""Fit a model to trials: the experimenter's inference."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from ..models import Observer, devices
-from ..models.compiling import in_double
-from . import checks, record, reversal
+from ..models import Model, compiling
+from . import recording
 from .candidates import Candidate
-from .jobs import Job, plan
-from .problem import Evaluator, Problem
+from .diagnostics import checks, reversal
+from .diagnostics.replications import Replications
+from .jobs import Job, plan, plan_program
 from .progress import Progress
-from .replications import Replications
-from .results import Fit, Fits, not_fitted
+from .regression.derived import Derived
+from .results import Fit, Fits, FitWarning, not_fitted
 from .sampling.convergence import LEAST_ESS, Goal
-from .sampling.solver import Solver
+from .solver import Solver
 
 Outcome = tuple[Any, Fit | ValueError]
 """A subject, and the fit or why there is none."""
 
 
-class FitWarning(UserWarning):
-    """A fit finished, but its numbers should not be trusted."""
-
-
 def fit(
-    model: Observer,
-    trials: pd.DataFrame,
+    model: Model | Callable[..., Any],
+    trials: pd.DataFrame | None = None,
     formulas: Sequence[str] | str = (),
     *,
     priors: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    derived: Derived | None = None,
     seed: int = 0,
     chains: int = 4,
     ess: int = LEAST_ESS,
@@ -47,6 +44,9 @@ def fit(
 
     Parameters
     ----------
+    model
+        An `Observer` or a `Joint`. Or a NumPyro model of your own that is built on a model's
+        `likelihood`; it is called with the `trials`, if you give any.
     formulas
         How parameters depend on columns, such as "sigma ~ 0 + C(set_size) + (1 | subject)".
     priors
@@ -54,6 +54,8 @@ def fit(
         a coefficient's, and "sigma:sd(1|subject)" that of a group's spread.
     fixed
         Parameters held at a value: a number, [trial] or [trial, item].
+    derived
+        Further quantities to report, by name, as for `Fit.derive`.
     ess
         Raise it for more precise summaries.
     max_draws
@@ -64,12 +66,18 @@ def fit(
     Fit
         Or `Fits`, one for each, if the `subject` column names several and no group term joins them.
     """
-    candidate, goal = (
-        Candidate(model, formulas, priors or {}, fixed or {}),
-        (chains, max_draws, ess),
-    )
-    jobs, found, failures = plan(candidate, trials), Fits(), {}
-    for subject, one in in_turn(jobs, Goal.checked(seed, *goal), progress):
+    goal, found, failures = Goal.checked(seed, chains, max_draws, ess), Fits(), {}
+    if isinstance(model, Model):
+        jobs = plan(
+            Candidate(model, formulas, priors or {}, fixed or {}, derived=derived or {}), trials
+        )
+    elif formulas or priors or fixed:
+        raise ValueError(
+            "A NumPyro model has its own priors. Leave out formulas, priors and fixed."
+        )
+    else:
+        jobs = [plan_program(model, trials, derived or {})]
+    for subject, one in in_turn(jobs, goal, progress):
         if isinstance(one, ValueError):
             failures[subject] = str(one)
         else:
@@ -85,17 +93,20 @@ def fit(
 
 
 def fit_each(
-    model: Observer,
+    model: Model,
     trials: pd.DataFrame,
     formulas: Sequence[str] | str = (),
     *,
     priors: Mapping[str, Any] | None = None,
     fixed: Mapping[str, Any] | None = None,
+    derived: Derived | None = None,
     progress: bool = True,
     **sampling: int,
 ) -> Iterator[tuple[Any, Fit]]:
     """Like `fit`, but yields (subject, fit) as each finishes. All input is checked beforehand."""
-    jobs = plan(Candidate(model, formulas, priors or {}, fixed or {}), trials)
+    jobs = plan(
+        Candidate(model, formulas, priors or {}, fixed or {}, derived=derived or {}), trials
+    )
     return _fitted(in_turn(jobs, Goal.checked(**sampling), progress))
 
 
@@ -108,7 +119,7 @@ def _fitted(outcomes: Iterator[Outcome]) -> Iterator[tuple[Any, Fit]]:
             yield subject, one
 
 
-@in_double
+@compiling.in_double
 def in_turn(
     jobs: list[Job], goal: Goal, progress: bool = False, others: bool = False
 ) -> Iterator[Outcome]:
@@ -117,39 +128,43 @@ def in_turn(
     One subject's error stops no other, but is raised if no one can be fitted. `others` says that
     there are more subjects, who are fitted elsewhere.
     """
+
+    def solver(job: Job, integral: Any) -> Solver:
+        return Solver(job.experimenter, integral, job.likelihood.parameters, goal)
+
     with Progress(progress) as shown:
         shown.tell("Compiling")
-        problems, directions = [job.problem() for job in jobs], dict[Any, reversal.Direction]()
-        first = Solver(problems[0], goal)
-        for job, problem in zip(jobs, problems, strict=True):
-            exact = first.exact if job is jobs[0] else Evaluator(problem, problem.likelihood(0))
-            directions |= reversal.directions(problem, exact, job.trials)
-        refused = reversal.refusals(directions, jobs[0].model, others)
-        left_out = refused if jobs[0].subject is None else {}
+        ready: dict[Job, Any] = {job: job.integral() for job in jobs}
+        first = solver(jobs[0], ready[jobs[0]])
+        directions = {k: v for job in jobs for k, v in reversal.directions(job, ready[job]).items()}
+        refused = reversal.refusals(directions, jobs[0], others)
+        left_out = refused if jobs[0].subject is None or jobs[0].program else {}
         if left_out:
-            if len(directions) - len(left_out) < 2:  # too few for a group
+            # Too few are left for a group, or the user's own code has laid the group out.
+            if len({subject for subject, _ in directions}) - len(left_out) < 2 or jobs[0].program:
                 raise ValueError(" ".join(left_out.values()))
             jobs = [reversal.without(jobs[0], left_out)]
-            problems = [jobs[0].problem()]
-            first = Solver(problems[0], goal)
+            first = solver(jobs[0], jobs[0].integral())
+        ready[jobs[0]] = first
 
-    alone = len(jobs) == 1 or not devices.accelerated()
-
-    @in_double
-    def run(number: int, job: Job, problem: Problem) -> Outcome:
+    @compiling.in_double
+    def run(number: int, job: Job) -> Outcome:
         if job.subject in refused:
             return job.subject, ValueError(refused[job.subject])
         prefix = f"Subject {job.subject} ({number + 1} of {len(jobs)}): " if len(jobs) > 1 else ""
         try:
-            with Progress(progress, prefix, alone) as shown:
-                solver = Solver(problem, goal) if number else first
-                tree = record.data_tree(job, solver, solver.solve(shown))
+            with Progress(progress, prefix) as shown:
+                own = solver(job, ready.pop(job)) if number else ready.pop(job)
+                posterior = own.solve(shown, maximize=not job.program)
+                while not job.experimenter.confirm(posterior.chains.draws):
+                    posterior = solver(job, job.integral()).solve(shown, maximize=False)
+                tree = recording.data_tree(job, posterior)
         except ValueError as error:
             return job.subject, error
         reversal.note_left_out(tree, left_out)
         return job.subject, Fit(tree, job.model, job.trials)
 
-    outcomes = devices.each_fit(run, range(len(jobs)), jobs, problems)
+    outcomes = map(run, range(len(jobs)), jobs)
     return outcomes if others else _unless_all_fail(outcomes, len(jobs))
 
 
@@ -162,7 +177,7 @@ def _unless_all_fail(outcomes: Iterator[Outcome], count: int) -> Iterator[Outcom
         yield subject, one
 
 
-def prior_checks(model: Observer | Candidate, trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
+def prior_checks(model: Model | Candidate, trials: pd.DataFrame, seed: int = 0) -> pd.DataFrame:
     """Before any fit: statistics of the data, with the 95% bands that the priors imply."""
     parts = [Replications.before_fitting(job, seed) for job in plan(Candidate.of(model), trials)]
     return checks.table(Replications.pooled(parts))

@@ -1,30 +1,31 @@
 """One fit's worth of work: a candidate on one subject's trials, or on a whole group's."""
 
 import shlex
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data import counts, people
+from ..data import counts, people, recoding
 from ..data.reader import APART
-from ..models import Observer, binding, columns, units
-from ..models.compiling import in_double
-from ..models.program import is_packaged
-from ..models.table import Displays, check_size, on_rows
+from ..models import Integral, Likelihood, Model, columns, compiling, displays
 from .candidates import Candidate
-from .formulas import as_in_table, names_in, pools_subjects, with_aliases
-from .problem import Problem
-from .quantities import Quantities
-from .specification import Specification, specify
+from .regression.derived import Derived, with_derived
+from .regression.experimenter import Experimenter
+from .regression.formulas import as_in_table, names_in, pools_subjects, with_aliases
+from .regression.program import OwnProgram
+from .regression.regression import Regression
+from .regression.variables import dataset
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    model: Observer
+    """What is to be fitted, on which trials. It is plain data until it is asked for more."""
+
+    model: Model
     terms: Mapping[str, str]
     priors: Mapping[str, Any]
     fixed: Mapping[str, Any]
@@ -34,57 +35,79 @@ class Job:
     missed: int
     people: str = ""
     """A sentence on how the subjects were told apart."""
+    derived: Derived = field(default_factory=dict)
+    program: OwnProgram | None = None
+    """A NumPyro model of the user's, which takes the place of the formulas."""
 
     @cached_property
-    @in_double
-    def displays(self) -> Displays:
-        return self.model.displays(self.trials)
+    def likelihood(self) -> Likelihood:
+        return self.model.likelihood(self.trials)
 
     @cached_property
-    def response(self) -> np.ndarray:
-        return self.model.coding.read(self.displays)
+    @compiling.in_double
+    def experimenter(self) -> Experimenter:
+        return self.program or Regression(self.likelihood, self.terms, self.priors, self.fixed)
 
     @cached_property
-    @in_double
-    def specification(self) -> Specification:
-        return specify(self.model, self.displays, self.terms, self.priors, self.fixed)
+    @compiling.in_double
+    def derived_example(self) -> list[np.ndarray]:
+        """The derived quantities at a few draws from the prior."""
+        if not self.derived:
+            return []
+        y = self.experimenter.unknowns.draw(np.random.default_rng(0), 4)[None]
+        found = with_derived(dataset(self.experimenter.variables(y)), self.derived, self.fixed)
+        return [found[name].to_numpy() for name in self.derived]
 
     def checked(self, responses: bool) -> "Job":
         """Read everything now, so that a mistake shows before any fit has started."""
-        _ = self.response if responses else self.displays
-        units.check_turns(self.model.definition, self.trials)
-        self.model.check(self.trials)
-        _ = self.specification
+        _ = (
+            self.likelihood.responses if responses else None,
+            self.experimenter,
+            self.derived_example,
+        )
         return self
 
-    @in_double
-    def problem(self, response: np.ndarray | None = None) -> Problem:
-        """With the trials' own responses, unless simulated ones are given."""
-        specification = self.specification
-        return Problem(
-            binding.experiment(
-                self.model, self.displays, specification.index, specification.unknowns.fixed
-            ),
-            Quantities(specification.unknowns, specification.layouts),
-            self.response if response is None else response,
-            not in_zoo(self.model),
+    def integral(self, responses: bool = True) -> Integral:
+        return self.likelihood.integral(
+            self.experimenter.index, self.experimenter.fixed, None, responses
         )
 
 
-def in_zoo(model: Observer) -> bool:
-    """Whether the model is the package's own, with no function of the user's in it."""
-    parts = [type(model), model.definition.setup.world.program.function]
-    return all(map(is_packaged, parts)) and not any(map(callable, model.arguments.values()))
+def plan_program(
+    function: Callable[..., Any], trials: pd.DataFrame | None, derived: Derived
+) -> Job:
+    """The one job for a NumPyro model of the user's."""
+    if not callable(function) or isinstance(function, type):
+        raise TypeError(f"{function!r} is not a model. Make one first, as in models.Estimation().")
+    program = OwnProgram(partial(function, *[trials] * (trials is not None)))
+    likelihood = program.likelihood
+    fitted, missed = likelihood.trials, int(np.sum(~likelihood.answered))
+    subject = next(iter(each)) if len(each := subjects(fitted)) == 1 else None
+    job = Job(
+        likelihood.model,
+        {},
+        {},
+        {},
+        subject,
+        fitted,
+        missed,
+        people.account(fitted),
+        derived,
+        program,
+    )
+    return job.checked(responses=True)
 
 
-@in_double
-def plan(candidate: Candidate, trials: pd.DataFrame, responses: bool = True) -> list[Job]:
+@compiling.in_double
+def plan(candidate: Candidate, trials: Any, responses: bool = True) -> list[Job]:
     """A job for each subject, or one for all if a group term joins them. Checks all input."""
-    check_size(trials)
-    if (apart := trials.attrs.get(APART)) in trials and trials[apart].nunique() > 1:
+    displays.check_size(trials)
+    read, apart = candidate.model.reads, trials.attrs.get(APART)
+    if apart in trials and apart not in read and trials[apart].nunique() > 1:
         raise ValueError(
             f"These trials mix {trials[apart].nunique()} values of '{apart}', each with a model"
-            f" of its own. Pick one, as in --select {apart}={trials[apart].iloc[0]}."
+            f" of its own. Pick one, as in --select {apart}={trials[apart].iloc[0]},"
+            " or fit a models.Joint."
         )
     terms = {name: as_in_table(text, trials) for name, text in candidate.terms.items()}
     priors = {
@@ -92,8 +115,7 @@ def plan(candidate: Candidate, trials: pd.DataFrame, responses: bool = True) -> 
         for key, prior in candidate.priors.items()
         for name, colon, term in [key.partition(":")]
     }
-    definition, in_formulas = candidate.model.definition, names_in(terms.values())
-    read = {*definition.columns, *definition.setup.world.stimulus}
+    in_formulas = names_in(terms.values())
     trials = _with_people(with_aliases(trials, in_formulas), read, in_formulas)
     if question := counts.question(trials, read | in_formulas):
         raise ValueError(question)
@@ -108,7 +130,7 @@ def plan(candidate: Candidate, trials: pd.DataFrame, responses: bool = True) -> 
             "The trials have no responses. Name their column (--column response=YOURS)."
         )
     if silent:
-        condition = "subject!=" + ",".join(f'"{s}"' if "," in str(s) else str(s) for s in silent)
+        condition = "subject!=" + ",".join(recoding.quoted(str(s)) for s in silent)
         raise ValueError(
             f"Subject {silent[0]} has no responses. Leave those trials out, with --select"
             f" {shlex.quote(condition)} (select= in read_trials)."
@@ -118,8 +140,10 @@ def plan(candidate: Candidate, trials: pd.DataFrame, responses: bool = True) -> 
     jobs, account = [], people.account(trials)
     for subject, rows in each.items():
         kept = rows[answered[rows]]
-        own = on_rows(candidate.fixed, len(trials), kept), subject, trials.iloc[kept]
-        job = Job(candidate.model, terms, priors, *own, len(rows) - len(kept), account)
+        own = displays.on_rows(candidate.fixed, len(trials), kept), subject, trials.iloc[kept]
+        job = Job(
+            candidate.model, terms, priors, *own, len(rows) - len(kept), account, candidate.derived
+        )
         jobs.append(job.checked(responses))
     return jobs
 

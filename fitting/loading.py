@@ -11,15 +11,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..models import ZOO, Observer
-from ..models.behaviour.crossings import Crossings
-from ..models.behaviour.linear import Linear
-from ..models.parameters import parse
-from . import folders, formulas, predictive, record, storage
-from .entry import FitWarning
-from .record import Notes
-from .results import Fit, Fits, not_fitted
-from .terms import natural_order
+from ..models import ZOO, Joint, Model, parameters
+from . import predictive
+from .regression import formulas
+from .regression.terms import natural_order
+from .results import Fit, Fits, FitWarning, not_fitted
+from .storage import disk, folders
+from .storage.notes import FORMAT, Notes, settings
+from .storage.record import OBSERVER
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,7 +29,7 @@ _MOST_NATS = 2.0
 """The same for their sum over 1,000 trials."""
 
 
-def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
+def load(path: str | PathLike[str], model: Model | None = None) -> Any:
     """A saved fit, from its netCDF file or its folder.
 
     Parameters
@@ -45,9 +44,7 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
     """
     files = saved_files(Path(path))
     if not files:
-        raise FileNotFoundError(
-            f"{path} is not a saved fit, nor a folder with {storage.POSTERIOR}."
-        )
+        raise FileNotFoundError(f"{path} is not a saved fit, nor a folder with {disk.POSTERIOR}.")
     fits: list[Fit] = []
     for file in files:
         with open_tree(file) as tree:
@@ -61,9 +58,7 @@ def load(path: str | PathLike[str], model: Observer | None = None) -> Any:
         fits.append(Fit(*separate(tree, own)))
         # A model rebuilt from the zoo is the one that was named, and needs no proof.
         if model is not None and (
-            notes.own is not False
-            or record.settings(own) != notes.settings
-            or own.name != notes.model
+            notes.own is not False or settings(own) != notes.settings or own.name != notes.model
         ):
             _verify(fits[-1], file)
     contents = folders.Contents.read(Path(path))
@@ -90,10 +85,10 @@ def _cautions(
         )
     listed, loaded = set(folders.listed(path)), {file.parent for file in files}
     if missing := ", ".join(sorted(own.name for own in listed - loaded)):
-        yield f"{path / storage.SUMMARY} lists fits that were not loaded: {missing}."
+        yield f"{path / disk.SUMMARY} lists fits that were not loaded: {missing}."
     if listed and (others := ", ".join(sorted(map(str, loaded - listed)))):
         yield (
-            f"{path / storage.SUMMARY} does not list the fits in {others}. If they are left from"
+            f"{path / disk.SUMMARY} does not list the fits in {others}. If they are left from"
             " an earlier run, move them out of the folder."
         )
     for name, terms in notes.formulas.items():
@@ -108,7 +103,7 @@ def _cautions(
 def saved_files(path: Path) -> list[Path]:
     """The files of the fits that `path` stands for. Refuses a folder that lacks some."""
     if contents := folders.Contents.read(path):
-        files = [path / name / storage.POSTERIOR for name in contents.folders]
+        files = [path / name / disk.POSTERIOR for name in contents.folders]
         missing = ", ".join(file.parent.name for file in files if not file.is_file())
         if not contents.finished:
             raise ValueError(
@@ -121,10 +116,10 @@ def saved_files(path: Path) -> list[Path]:
                 f" {path / folders.CONTENTS} to load the rest."
             )
     else:
-        for file in (path, path / storage.POSTERIOR):
+        for file in (path, path / disk.POSTERIOR):
             if file.is_file():
                 return [file]
-        files = [f for f in path.glob(f"*/{storage.POSTERIOR}") if f.parent.name[0] != "."]
+        files = [f for f in path.glob(f"*/{disk.POSTERIOR}") if f.parent.name[0] != "."]
     return sorted(files, key=lambda file: natural_order(file.parent.name))
 
 
@@ -144,7 +139,7 @@ def open_tree(file: Path) -> Iterator["xr.DataTree"]:
         with tree:
             if (found := tree.attrs.get("observerzoo_format")) is None:
                 raise ValueError(f"{file} was not saved by observerzoo. Open it with xarray.")
-            if found != record.FORMAT:
+            if found != FORMAT:
                 raise ValueError(
                     f"{file} is in format {found}, from a later observerzoo. Upgrade it."
                 )
@@ -159,7 +154,7 @@ def in_memory(tree: "xr.DataTree") -> "xr.DataTree":
     return tree
 
 
-def separate(tree: "xr.DataTree", model: Observer) -> tuple["xr.DataTree", Observer, pd.DataFrame]:
+def separate(tree: "xr.DataTree", model: Model) -> tuple["xr.DataTree", Model, pd.DataFrame]:
     """A `Fit`'s fields from a stored tree."""
     stored, table = tree["trials"], {}
     for variable in stored.data_vars.values():
@@ -181,39 +176,50 @@ def _recipe(notes: Notes) -> tuple[Any, ...]:
     return notes.model, notes.settings, notes.formulas, notes.fixed.keys()
 
 
-def _rebuilt(notes: Notes, file: Path) -> Observer:
-    def thawed(value: Any) -> Any:
-        return tuple(map(thawed, value)) if isinstance(value, list) else value
-
-    settings = {name: thawed(value) for name, value in notes.settings.items()}
-    priors = settings.pop("priors", None) or {}
-    if notes.own or notes.model not in ZOO or '"<' in json.dumps(settings):
+def _rebuilt(notes: Notes, file: Path) -> Model:
+    if notes.own or notes.model not in (*ZOO, "joint") or '"<' in json.dumps(notes.settings):
         raise ValueError(
             f"{file} is a fit of your own model '{notes.model}', whose code is never stored. Pass"
             " the model again: fitting.load(path, model), or --model FILE.py:NAME."
         )
+    return _from_the_zoo(notes.model, notes.settings)
+
+
+def _from_the_zoo(model: str, settings: Mapping[str, Any]) -> Any:
+    def thawed(value: Any) -> Any:
+        return tuple(map(thawed, value)) if isinstance(value, list) else value
+
+    if model == "joint":
+        return Joint(
+            {n: _from_the_zoo(**one) for n, one in settings["tasks"].items()}, settings["by"]
+        )
+    given = {name: thawed(value) for name, value in settings.items()}
     # The fit's own priors are in its notes and draws; these only declare the parameters.
     declared = {}
-    for name, text in priors.items():
+    for name, text in (given.pop("priors", None) or {}).items():
         with suppress(ValueError):
-            declared[name] = parse(name, text)
-    return ZOO[notes.model](**(settings | {"priors": declared} if declared else settings))
+            declared[name] = parameters.parse(name, text)
+    return ZOO[model](**(given | {"priors": declared} if declared else given))
 
 
 def _verify(fit: Fit, file: Path) -> None:
     notes, remedy = fit.notes, "Pass the model as it was when it was fitted, or fit again."
-    names = {key for key in notes.priors if ":" not in key} | notes.fixed.keys()
-    if names != fit.model.parameters.keys():
+    own = fit.idata[OBSERVER["posterior"]].data_vars if notes.program else notes.priors
+    names = {str(key) for key in own if ":" not in str(key)} | notes.fixed.keys()
+    stored = fit.idata["log_likelihood"]["response"].to_numpy().reshape(-1, len(fit.trials))
+    try:
+        # A subject who missed one task of several lacks its parameters.
+        whole = isinstance(fit.model, Joint) and fit.likelihood.parameters or fit.model.parameters
+        if same := whole.keys() <= names <= fit.model.parameters.keys():
+            again, exact = predictive.log_likelihoods(fit, 3)
+    except ValueError as error:
+        raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
+    if not same:
         raise ValueError(
             f"{file} has the parameters {', '.join(sorted(names))}, but this model has"
             f" {', '.join(sorted(fit.model.parameters))}. {remedy}"
         )
-    stored = fit.idata["log_likelihood"]["response"].to_numpy().reshape(-1, len(fit.trials))
-    try:
-        gap = predictive.log_likelihoods(fit, 3) - stored[predictive.spaced(len(stored), 3)]
-    except ValueError as error:
-        raise ValueError(f"This model cannot read the trials in {file}. {error} {remedy}") from None
-    exact = notes.route == Linear.name or (notes.route == Crossings.name and notes.level == 0)
+    gap = again - stored[predictive.spaced(len(stored), 3)]
     allowed = (
         _EMULATED if notes.emulated and not notes.corrected else _EXACT if exact else _INTEGRATED
     )

@@ -24,10 +24,9 @@ class _Cell:
 class Progress:
     """One live line in a terminal or notebook; a line per stage in a log."""
 
-    def __init__(self, shown: bool, prefix: str = "", alone: bool = True) -> None:
-        """Fits that run side by side, and so are not `alone`, cannot share one line."""
+    def __init__(self, shown: bool, prefix: str = "") -> None:
         self._console, self._prefix, self._stage = Console(stderr=True, quiet=not shown), prefix, ""
-        self._live = shown and alone and (self._console.is_terminal or self._console.is_jupyter)
+        self._live = shown and (self._console.is_terminal or self._console.is_jupyter)
         self._status: Any = _Cell() if self._console.is_jupyter else self._console.status("")
 
     def __enter__(self) -> Self:

@@ -1,7 +1,7 @@
 """The result of a fit, for one subject or several."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -12,20 +12,24 @@ import numpy as np
 import pandas as pd
 
 from ..data import people
-from ..models import Observer
-from ..models.compiling import in_double
-from ..models.table import Displays, on_rows
-from . import checks, constraints, contrasts, folders, loo, predictive, reversal, verdict
+from ..models import Joint, displays
+from . import predictive
+from .diagnostics import checks, constraints, contrasts, loo, reversal, verdict
+from .diagnostics.replications import Replications
 from .display import Displayed, Part
-from .formulas import pools_subjects
 from .jobs import subjects
-from .quantities import labelled_draws
-from .record import Notes
-from .replications import Replications
+from .regression.derived import with_derived
+from .regression.formulas import pools_subjects
+from .regression.variables import labelled_draws
+from .storage import folders
+from .storage.record import Record
 
 if TYPE_CHECKING:
-    import xarray as xr
     from matplotlib.figure import Figure
+
+
+class FitWarning(UserWarning):
+    """A fit finished, but its numbers should not be trusted."""
 
 
 def not_fitted(subject: Any, reason: str) -> str:
@@ -62,26 +66,10 @@ class Checked:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Checked, Displayed):
+class Fit(Record, Checked, Displayed):
     """One posterior: a subject's, or with group terms the whole group's."""
 
-    idata: "xr.DataTree"
-    """ArviZ's groups. The coordinate `trial` holds the row labels of `trials`."""
-    model: Observer
-    trials: pd.DataFrame
-    """The trials that were fitted: all but those without a response."""
-
     @cached_property
-    def notes(self) -> Notes:
-        """How the fit was made: settings, priors, seed, numerical error and library versions."""
-        return Notes.read(self.idata)
-
-    @cached_property
-    @in_double
-    def displays(self) -> Displays:
-        return self.model.displays(self.trials)
-
-    @property
     def hierarchical(self) -> bool:
         """Whether it is one fit of several subjects."""
         return pools_subjects(self.notes.formulas) or len(subjects(self.trials)) > 1
@@ -94,6 +82,21 @@ class Fit(Checked, Displayed):
     @cached_property
     def _summary(self) -> pd.DataFrame:
         return verdict.summary(self.idata)
+
+    @property
+    def _sampled(self) -> pd.DataFrame:
+        return self._summary.loc[list(labelled_draws(self.idata["posterior"], derived=False))]
+
+    def derive(self, **quantities: str | Callable[..., Any]) -> "Fit":
+        """The same fit with further quantities, which are worked out for every draw.
+
+        Each is arithmetic on the summary's names or labels, such as "1 / sigma[set_size=1]^2". Or
+        it is a function that asks for posterior variables by name, and gets xarray's arrays.
+        """
+        tree = self.idata.copy()
+        for name in ("posterior", "prior"):
+            tree[name] = with_derived(tree[name].to_dataset(), quantities, self.notes.fixed)
+        return replace(self, idata=tree)
 
     def summary(self, *levels: str) -> pd.DataFrame:
         """Each parameter in each condition, in natural units, with its diagnostics.
@@ -116,7 +119,7 @@ class Fit(Checked, Displayed):
         """Every reason not to trust the fit."""
         diverging = self.idata["sample_stats"]["diverging"].to_numpy()
         missing = [not_fitted(*failure) for failure in self.failures.items()]
-        return missing + verdict.problems(self._summary, diverging, self.notes)
+        return missing + verdict.problems(self._sampled, diverging, self.notes)
 
     @property
     def converged(self) -> bool:
@@ -125,7 +128,12 @@ class Fit(Checked, Displayed):
 
     @property
     def verdict(self) -> str:
-        return verdict.sentence(self.idata, self._summary, self.problems)
+        return verdict.sentence(self.idata, self._sampled, self.problems)
+
+    @property
+    def remarks(self) -> list[str]:
+        """What else a reader of the summary should know, a paragraph each."""
+        return verdict.remarks(self, self.unconstrained())
 
     def unconstrained(self) -> pd.DataFrame:
         """The parameters that these data leave open or trade off, each with the finding."""
@@ -141,7 +149,7 @@ class Fit(Checked, Displayed):
     @cached_property
     def _loo(self) -> pd.DataFrame:
         values = self.idata["log_likelihood"]["response"].to_numpy().reshape(-1, len(self.trials))
-        efficiency = np.clip(np.nan_to_num(self._summary["ess_bulk"].mean()) / len(values), 0.01, 1)
+        efficiency = np.clip(np.nan_to_num(self._sampled["ess_bulk"].mean()) / len(values), 0.01, 1)
         table = loo.pointwise(values, efficiency).set_axis(self.trials.index)
         return table.assign(reliable=table["pareto_k"] <= loo.good_k(len(values)))
 
@@ -157,12 +165,13 @@ class Fit(Checked, Displayed):
         notes = self.notes
         if notes.max_log_likelihood is None or notes.unknowns is None:
             raise ValueError(
-                "This fit has no maximum likelihood: it has group terms, or was saved without one."
-                " Compare by LOO."
+                "This fit has no maximum likelihood: it has group terms, is of your own NumPyro"
+                " model, or was saved without one. Compare by LOO."
             )
-        best, k = notes.max_log_likelihood, notes.unknowns
-        scores = {"aic": 2 * k - 2 * best, "bic": k * np.log(len(self.trials)) - 2 * best}
-        return pd.Series({**(notes.ml_estimates or {}), "log_likelihood": best, **scores})
+        scores = loo.information_criteria(
+            notes.max_log_likelihood, notes.unknowns, len(self.trials)
+        )
+        return pd.Series({**(notes.ml_estimates or {}), **scores})
 
     def predict(self, trials: pd.DataFrame, draws: int = 400, **parameters: Any) -> pd.DataFrame:
         """Like the model's `predict`, averaged over `draws` from the posterior.
@@ -187,7 +196,9 @@ class Fit(Checked, Displayed):
         """One self-contained HTML page."""
         from .reports import fit_page
 
-        return fit_page.page(self)
+        return fit_page.page(
+            self, self.checks(), self.loo(), self.summary("group"), self.summary("member")
+        )
 
     def save(
         self, folder: str | PathLike[str], report: bool = True, overwrite: bool = False
@@ -196,7 +207,7 @@ class Fit(Checked, Displayed):
         folders.save_one(Path(folder), self, report, overwrite)
 
     def _parts(self) -> list[Part]:
-        return [self.verdict, self.summary("group"), *verdict.remarks(self), self.people]
+        return [self.verdict, self.summary("group"), *self.remarks, self.people]
 
 
 class Fits(Displayed, dict[Any, Fit], Checked):
@@ -216,6 +227,11 @@ class Fits(Displayed, dict[Any, Fit], Checked):
     def summary(self, *levels: str) -> pd.DataFrame:
         """Every subject's summary, indexed by subject and parameter."""
         return self._each(lambda fit: fit.summary(*levels))
+
+    def derive(self, **quantities: str | Callable[..., Any]) -> "Fits":
+        found = Fits({subject: fit.derive(**quantities) for subject, fit in self.items()})
+        found.failures = self.failures
+        return found
 
     def contrasts(self, pairs: Sequence[tuple[str, str]] | None = None) -> pd.DataFrame:
         return self._each(lambda fit: fit.contrasts(pairs))
@@ -239,10 +255,14 @@ class Fits(Displayed, dict[Any, Fit], Checked):
                 f" labels: {', '.join(map(str, self))}."
             )
         parts = [
-            self[s].predict(trials.iloc[rows], draws, **on_rows(parameters, len(trials), rows))
+            self[s].predict(
+                trials.iloc[rows], draws, **displays.on_rows(parameters, len(trials), rows)
+            )
             for s, rows in each.items()
         ]
         found = pd.concat(parts).iloc[np.argsort(np.concatenate(list(each.values())))]
+        if isinstance(next(iter(self.values())).model, Joint):
+            return found
         return found.fillna(dict.fromkeys(found.columns.difference(trials.columns), 0.0))
 
     def replications(self, subject: Any = None, prior: bool = False) -> Replications:

@@ -11,10 +11,15 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .observer import Observer
-from .parameters import PRIOR, SIGMA
-from .settings import number
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Observer,
+    check_beliefs,
+    check_spread,
+    columns,
+    number,
+)
 
 
 def causal_inference(sigma: Array, prior: Array, spread: float) -> None:
@@ -56,6 +61,6 @@ class CausalInference(Observer):
 
     def check(self, trials: pd.DataFrame) -> None:
         stimuli = columns.per_trial_or_item(trials, "stimulus")
-        units.check_spread(stimuli, self.arguments["spread"], "0", "spread")
+        check_spread(stimuli, self.arguments["spread"], "0", "spread")
         remedy = "Centre the stimuli on 0, or raise spread."
-        units.check_beliefs(self, stimuli.ravel(), 0.0, self.arguments["spread"], remedy)
+        check_beliefs(self, stimuli.ravel(), 0.0, self.arguments["spread"], remedy)

@@ -12,13 +12,20 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .noises import noise, wrap
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Scale
-from .settings import number
-from .table import Displays
-from .views import View, named
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Scale,
+    View,
+    check_spread,
+    columns,
+    named,
+    noise,
+    number,
+    wrap,
+)
 
 
 def change_detection(set_size: int, sigma: Array, prior: Array, period: float) -> None:
@@ -69,4 +76,4 @@ class ChangeDetection(Observer):
     def check(self, trials: pd.DataFrame) -> None:
         before = columns.per_trial_or_item(trials, "before")
         offsets = before - np.nanmean(before)
-        units.check_spread(offsets, self.period / np.sqrt(12), "their mean", "period")
+        check_spread(offsets, self.period / np.sqrt(12), "their mean", "period")

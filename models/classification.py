@@ -12,11 +12,18 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Parameter, Scale
-from .settings import numbers
-from .table import Displays
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Parameter,
+    Scale,
+    check_beliefs,
+    check_spread,
+    columns,
+    numbers,
+)
 
 Numbers = tuple[float, ...]
 
@@ -83,6 +90,6 @@ class Classification(Observer):
     def check(self, trials: pd.DataFrame) -> None:
         centre, expected = np.mean(self.means), self.scale(self.displays(trials))
         offsets = columns.numbers(trials, "stimulus") - centre
-        units.check_spread(offsets, expected, f"{centre:g}", "means and sds")
+        check_spread(offsets, expected, f"{centre:g}", "means and sds")
         remedy = "Set means and sds to the classes that the subject learnt."
-        units.check_beliefs(self, offsets + centre, self.means, self.sds, remedy)
+        check_beliefs(self, offsets + centre, self.means, self.sds, remedy)

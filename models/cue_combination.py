@@ -13,11 +13,13 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from .definition import believing
-from .observer import Observer
-from .parameters import PRIOR_MEAN, PRIOR_SD, SIGMA
-from .program import Program
-from .settings import one_of
+from observerzoo.models.toolkit import (
+    PRIOR_MEAN,
+    PRIOR_SD,
+    SIGMA,
+    Observer,
+    one_of,
+)
 
 
 def cue_combination(
@@ -67,9 +69,7 @@ class CueCombination(Observer):
     ) -> None:
         one_of("belief", belief, "flat", "gaussian")
         priors = {"sigma": SIGMA}
-        if belief == "flat":
-            options["beliefs"] = believing(Program(with_a_flat_prior), options.get("beliefs"))
-        else:
+        if belief == "gaussian":
             priors |= {"prior_mean": PRIOR_MEAN, "prior_sd": PRIOR_SD}
         if (
             report == "choice"
@@ -80,6 +80,5 @@ class CueCombination(Observer):
             priors["boundary"] = replace(
                 PRIOR_MEAN, about="what separates left from right", default=0.0
             )
-        self.build(
-            cue_combination, "source", priors, {}, options | {"report": report}, unweighted_mean
-        )
+        options["report"], believed = report, with_a_flat_prior if belief == "flat" else None
+        self.build(cue_combination, "source", priors, {}, options, unweighted_mean, believed)

@@ -14,11 +14,17 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Scale
-from .settings import number
-from .table import Displays
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Scale,
+    check_beliefs,
+    check_spread,
+    columns,
+    number,
+)
 
 
 def discounting(sigma: Array, prior: Array, taper: float, angle_sd: float, nearness: float) -> None:
@@ -70,9 +76,9 @@ class Discounting(Observer):
     def check(self, trials: pd.DataFrame) -> None:
         stimuli, expected = columns.numbers(trials, "stimulus"), self.arguments["taper"]
         expected = max(expected, self.arguments["nearness"])
-        units.check_spread(stimuli, expected, "0", "taper and nearness")
+        check_spread(stimuli, expected, "0", "taper and nearness")
         taper, angle_sd, nearness = (self.arguments[n] for n in ("taper", "angle_sd", "nearness"))
         depth = nearness * np.sin(np.radians(min(4 * angle_sd, 90)))
         reach = max(np.log((1 + depth) / (1 - depth)), taper)
         remedy = "Set taper and nearness to those of the experiment."
-        units.check_beliefs(self, stimuli, (0.0, taper), reach / 4, remedy)
+        check_beliefs(self, stimuli, (0.0, taper), reach / 4, remedy)

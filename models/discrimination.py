@@ -12,11 +12,15 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Scale
-from .settings import numbers
-from .table import Displays
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Scale,
+    columns,
+    numbers,
+)
 
 
 def discrimination(sigma: Array, prior: Array, stimuli: tuple[float, float]) -> None:

@@ -12,10 +12,17 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .observer import Observer
-from .parameters import PRIOR_MEAN, PRIOR_SD, SIGMA, Parameter
-from .settings import numbers, one_of
+from observerzoo.models.toolkit import (
+    PRIOR_MEAN,
+    PRIOR_SD,
+    SIGMA,
+    Observer,
+    Parameter,
+    check_beliefs,
+    columns,
+    numbers,
+    one_of,
+)
 
 Numbers = tuple[float, ...]
 
@@ -91,4 +98,4 @@ class Estimation(Observer):
         if (means := self.arguments["means"]) is not None:
             remedy = "Set means and sds, in the table's units."
             stimuli = columns.numbers(trials, "stimulus")
-            units.check_beliefs(self, stimuli, means, self.arguments["sds"], remedy)
+            check_beliefs(self, stimuli, means, self.arguments["sds"], remedy)

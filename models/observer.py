@@ -1,31 +1,32 @@
 """The public route from a generative program to an observer."""
 
 import inspect
-import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from . import binding, predictions, simulating
-from .coding import Coding
-from .columns import suggest
-from .compiling import in_double
-from .definition import Definition, define
-from .parameters import Parameter, Prior, Scale
-from .program import Program
-from .queries import query
-from .table import Displays, check_size, without_instructions
-from .views import View, default_views
+from .experiments import predictions, simulating
+from .experiments.definition import Definition, believing, define
+from .experiments.queries import query
+from .experiments.task import Task
+from .generative.parameters import Parameter, Prior, Scale
+from .generative.program import Program, is_packaged
+from .model import Model
+from .numerics.compiling import in_double
+from .responses import Choice, Estimate, Response
+from .trials import angles, columns
+from .trials.displays import MOST_TRIALS, Displays, check_size, is_shown, on_rows
+from .trials.views import Statistic, View, default_views
 
 Names = str | Sequence[str]
 
 _OWN_MODELS_ONLY = {"self", "program", "infer", "settings"}
 
 
-class Observer:
+class Observer(Model):
     """A Bayesian observer, derived from the generative model that it believes in.
 
     Parameters
@@ -78,20 +79,8 @@ class Observer:
     """What each response means."""
     usual_set_size: int = 4
     """The set size of simulated trials that give none."""
-    formulas: tuple[str, ...] = ()
-    """Formulas that a fit uses for parameters that it is given nothing else about."""
-    arguments: dict[str, Any]
-    """What the model was made with, defaults included."""
-
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        model = super().__new__(cls)
-        if args or kwargs or cls is not Observer:
-            bound = inspect.signature(cls.__init__).bind_partial(model, *args, **kwargs)
-            bound.apply_defaults()
-            _, *named = bound.arguments.items()
-            model.arguments = dict(named)
-            model.arguments |= model.arguments.pop("options", {})
-        return model
+    shared_options = (*Choice.options, *Estimate.options)
+    """Those that the command line can set on any model."""
 
     def __init__(
         self,
@@ -129,18 +118,20 @@ class Observer:
         settings: Mapping[str, Hashable],
         options: Mapping[str, Any],
         heuristic: Callable[..., Any] | None = None,
+        believed: Callable[..., Any] | None = None,
     ) -> None:
         """`Observer.__init__` for a named model: merge its own parts with the user's `options`.
 
         `heuristic` is the rule that a fitted criterion applies to. It takes the place of the
-        Bayesian observer, and of that observer's belief `prior`.
+        Bayesian observer, and of that observer's belief `prior`. `believed` is the program that
+        the observer assumes, if that is not the true one.
         """
         options, chosen = dict(options), dict(priors)
         own = inspect.signature(type(self).__init__).parameters.keys() - {"self", "options"}
         shared = inspect.signature(Observer.__init__).parameters.keys() - _OWN_MODELS_ONLY
         for name in sorted(options.keys() - shared):
             problem = f"{type(self).__name__} has no option '{name}'."
-            raise TypeError(f"{problem} {suggest(name, sorted(own | shared))}")
+            raise TypeError(f"{problem} {columns.suggest(name, sorted(own | shared))}")
         for name, prior in options.pop("priors", {}).items():
             chosen[name] = replace(chosen[name], prior=prior) if name in chosen else prior
         if options.get("criterion", "zero") != "zero":
@@ -152,18 +143,19 @@ class Observer:
             and not Program(rule).arguments.keys() & {"prior", "d", "log_posterior"}
         ):
             settings = {**settings, "prior": chosen.pop("prior").default}
+        if believed:
+            own_belief = Program(believed, tuple(settings.items()))
+            options["beliefs"] = believing(own_belief, options.get("beliefs"))
         Observer.__init__(self, program, infer, chosen, settings=settings, **options)
 
     @property
     def name(self) -> str:
         """The model's name on the command line, or its program's if it is a researcher's own."""
         if type(self) is Observer:
-            return getattr(self.definition.setup.world.program.function, "__name__", "own model")
-        return re.sub(r"(?<!^)(?=[A-Z])", "-", type(self).__name__).lower()
-
-    def with_settings(self, **changes: Any) -> Self:
-        """The same model with some arguments changed."""
-        return type(self)(**{**self.arguments, **changes})
+            return getattr(
+                self.definition.integrand.world.program.function, "__name__", "own model"
+            )
+        return super().name
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:
@@ -171,12 +163,58 @@ class Observer:
         return self.definition.parameters
 
     @property
-    def coding(self) -> Coding:
-        return self.definition.coding
+    def response(self) -> Response:
+        """The kind of response that it gives."""
+        return self.definition.response
+
+    @property
+    def stimulus_sites(self) -> dict[str, bool]:
+        """The sites that the experimenter sets, and whether each has a value per item."""
+        world = self.definition.integrand.world
+        sites = world.program.sites(self.definition.example())
+        return {name: bool(sites[name].shape) for name in world.stimulus}
+
+    @property
+    def covariates(self) -> Mapping[str, bool]:
+        """The other columns that its program or rule reads, and whether each is required."""
+        return self.definition.columns
+
+    @property
+    def setting_names(self) -> set[str]:
+        declared = inspect.signature(type(self).__init__).parameters
+        own = {name for name, one in declared.items() if one.kind is not one.VAR_KEYWORD}
+        # A class that passes no options on has only those that it names.
+        shared = {*self.shared_options, "rule", "beliefs"} if len(own) < len(declared) else set()
+        return own - {"self"} | shared
+
+    @property
+    def reads(self) -> set[str]:
+        return {*self.covariates, *self.stimulus_sites}
+
+    @property
+    def uses(self) -> set[str]:
+        sites = self.definition.integrand.world.program.sites(self.definition.example())
+        return {*sites, *self.covariates, "set_size", "response", "confidence", "reliability"}
+
+    @property
+    def scoring(self) -> Any:
+        return self.response.scoring
+
+    @property
+    def is_own(self) -> bool:
+        parts = type(self), self.definition.integrand.world.program.function
+        return not all(map(is_packaged, parts)) or any(map(callable, self.arguments.values()))
+
+    @property
+    def is_bayesian(self) -> bool:
+        """Whether it decides by the posterior under its class's own beliefs."""
+        derived = self.definition.integrand.decision.derived
+        return bool(derived) and not callable(self.arguments.get("beliefs"))
 
     def scale(self, displays: Displays) -> Scale:
         """The size of the stimuli that default priors scale with: their standard deviation."""
-        return binding.stimulus_spread(self.definition, displays)
+        stimuli = np.sort(displays.flattened(self.stimulus_sites))  # the rows' order must not show
+        return Scale(stimuli.std() if np.ptp(stimuli) else abs(stimuli[0]) or 1.0, stimuli.mean())
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
         """The trials as Step 3 reads them. A model may fill in missing columns here."""
@@ -187,19 +225,46 @@ class Observer:
 
     def views(self, displays: Displays, conditions: list[str]) -> list[View]:
         """The slices of the data that predictive checks show. `conditions` are column names."""
-        return default_views(self, displays, conditions)
+        return default_views(tuple(self.stimulus_sites), displays, conditions)
+
+    def is_shown(self, trials: pd.DataFrame) -> np.ndarray:
+        return is_shown(trials, self.stimulus_sites)
 
     def shown(
         self, trials: pd.DataFrame, parameters: Mapping[str, Any]
     ) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The rows that have a stimulus or a response, and the `parameters` on those rows."""
-        return without_instructions(trials, self.definition.setup.world.stimulus, parameters)
+        kept = self.is_shown(trials)
+        return trials if kept.all() else trials[kept], on_rows(parameters, len(trials), kept)
 
+    @in_double
     def displays(self, trials: pd.DataFrame) -> Displays:
         check_size(trials)
-        return Displays.of(
-            self.prepare(trials), self.definition.setup.world.stimulus, self.definition.sized
-        )
+        return Displays.of(self.prepare(trials), self.stimulus_sites, self.definition.sized)
+
+    @in_double
+    def task(self, trials: pd.DataFrame) -> Task:
+        displays = self.displays(trials)
+        return Task(self.definition, trials, displays, self.scale(displays), np.arange(len(trials)))
+
+    def tasks(self, trials: pd.DataFrame) -> list[Task]:
+        return [self.task(trials)]
+
+    def validate(self, task: Task) -> None:
+        world = self.definition.integrand.world
+        period = world.program.sites(self.definition.example())[world.measurement[0]].period
+        for name in self.stimulus_sites:
+            angles.check_turns(task.trials, name, period)
+        self.check(task.trials)
+
+    def comparisons(
+        self, task: Task, responses: Mapping[str, np.ndarray], conditions: list[str]
+    ) -> Iterator[tuple[View, Statistic]]:
+        sites = next(iter(self.stimulus_sites)), self.definition.integrand.decision.infer
+        views = self.views(task.displays, conditions) or [View("all trials", 0.0 * task.rows)]
+        statistics = self.response.statistics(responses, task.displays, *sites)
+        yield from ((view, statistic) for statistic in statistics for view in views)
+        first = statistics[0].values if self.response.continuous else responses["response"]
+        yield from self.response.calibration(first)
 
     @in_double
     def response_probability(self, trials: pd.DataFrame, **parameters: Any) -> np.ndarray:
@@ -208,12 +273,12 @@ class Observer:
         Each parameter is a number, an array [trial] or an array [trial, item], in the stimulus's
         units. With confidence ratings the columns run from the surest 0 to the surest 1.
         """
-        return predictions.probability(self, trials, parameters)
+        return predictions.probability(self.task(trials), parameters)
 
     @in_double
     def response_density(self, trials: pd.DataFrame, values: Any, **parameters: Any) -> np.ndarray:
         """Step 3 for estimates: the density p(ŝ | stimulus) at `values`, [trial, value]."""
-        return predictions.density(self, trials, values, parameters)
+        return predictions.density(self.task(trials), values, parameters)
 
     @in_double
     def predict(self, trials: pd.DataFrame, **parameters: Any) -> pd.DataFrame:
@@ -221,7 +286,8 @@ class Observer:
 
         Rows with no stimulus and no response, such as instructions, are left out.
         """
-        return predictions.table(self, *self.shown(trials, parameters))
+        trials, parameters = self.shown(trials, parameters)
+        return predictions.table(self.task(trials), parameters)
 
     @in_double
     def roc(self, trials: pd.DataFrame, points: int = 41, **parameters: Any) -> pd.DataFrame:
@@ -230,16 +296,22 @@ class Observer:
         The row with shift 0 is the observer as it is. The trials need the correct response.
         """
         trials, parameters = self.shown(trials, parameters)
-        return predictions.roc(self, trials, points, parameters)
+        return predictions.roc(self.task(trials), points, parameters)
 
     @in_double
     def simulate(
         self, trials: pd.DataFrame | int, seed: int = 0, **parameters: Any
     ) -> pd.DataFrame:
         """A simulated experiment: the trials with responses, and stimuli too if they have none."""
-        if isinstance(trials, pd.DataFrame):
-            trials, parameters = self.shown(trials, parameters)
-        return simulating.simulate(self, trials, np.random.default_rng(seed), parameters)
+        if isinstance(trials, int | np.integer):
+            if not 0 < trials <= MOST_TRIALS:
+                raise ValueError(f"Simulate 1 to {MOST_TRIALS:,} trials, not {trials:,}.")
+            sized = {"set_size": self.usual_set_size} if self.definition.sized else {}
+            trials = pd.DataFrame(sized, index=range(trials))
+        (trials, parameters), rng = self.shown(trials, parameters), np.random.default_rng(seed)
+        if not all(columns.has(trials, name) for name in self.stimulus_sites):
+            trials = simulating.with_stimuli(self.definition, trials, rng, parameters)
+        return simulating.with_responses(self.task(trials), rng, parameters)
 
     @in_double
     def posterior(
@@ -254,12 +326,12 @@ class Observer:
         `seen` is the measurement, [..., item] in a plate, or a mapping from each seen site to its
         values. `arguments` give parameters and columns, as numbers or arrays that broadcast to it.
         """
-        return np.exp(query(self, "log_posterior", seen, arguments, of, given))
+        return np.exp(query(self.definition, "log_posterior", seen, arguments, of, given))
 
     @in_double
     def d(self, seen: Any, **arguments: Any) -> np.ndarray:
         """Step 2: the log posterior ratio d = log p(1 | x) − log p(0 | x), [...]."""
-        return query(self, "d", seen, arguments)
+        return query(self.definition, "d", seen, arguments)
 
     def confidence(self, seen: Any, **arguments: Any) -> np.ndarray:
         """Step 2: `|d|`, [...]."""
@@ -268,4 +340,4 @@ class Observer:
     @in_double
     def estimate(self, seen: Any, **arguments: Any) -> np.ndarray:
         """Step 2: the read-out of the posterior over a continuous site, [...]."""
-        return query(self, "estimate", seen, arguments)
+        return query(self.definition, "estimate", seen, arguments)

@@ -12,13 +12,17 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import columns, units
-from .definition import believing
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Scale
-from .program import Program
-from .settings import number
-from .table import Displays
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Scale,
+    check_beliefs,
+    check_spread,
+    columns,
+    number,
+)
 
 
 def sameness(set_size: int, sigma: Array, prior: Array, spread: float, centre_sd: float) -> None:
@@ -28,6 +32,11 @@ def sameness(set_size: int, sigma: Array, prior: Array, spread: float, centre_sd
         own = numpyro.sample("own_value", dist.Normal(centre, spread))
         stimulus = numpyro.deterministic("stimulus", jnp.where(same, centre, own))
         numpyro.sample("measurement", dist.Normal(stimulus, sigma))
+
+
+def anywhere(set_size: int, sigma: Array, prior: Array, spread: float) -> None:
+    """So wide a belief changes d by under a millionth for centres within 1,000 spreads of 0."""
+    sameness(set_size, sigma, prior, spread, 1e3 * spread)
 
 
 def narrowness(measurement: Array) -> Array:
@@ -55,15 +64,10 @@ class Sameness(Observer):
     ) -> None:
         spread = number("spread", spread, positive=True)
         settings = {"spread": spread, "centre_sd": 3 * spread}
-        if centre_sd is None:
-            # So wide a prior changes d by under a millionth for centres within 1,000 spreads of 0.
-            flat = Program(sameness, (("spread", spread), ("centre_sd", 1e3 * spread)))
-            options["beliefs"] = believing(flat, options.get("beliefs"))
-        else:
+        if centre_sd is not None:
             settings["centre_sd"] = number("centre_sd", centre_sd, positive=True)
-        self.build(
-            sameness, "same", {"sigma": SIGMA, "prior": PRIOR}, settings, options, narrowness
-        )
+        priors, believed = {"sigma": SIGMA, "prior": PRIOR}, anywhere if centre_sd is None else None
+        self.build(sameness, "same", priors, settings, options, narrowness, believed)
 
     def scale(self, displays: Displays) -> Scale:
         return Scale(self.arguments["spread"])
@@ -72,8 +76,8 @@ class Sameness(Observer):
         stimuli = columns.per_trial_or_item(trials, "stimulus").reshape(len(trials), -1)
         offsets = stimuli - np.nanmean(stimuli, 1, keepdims=True)
         differing = offsets[np.nanmax(offsets, 1) > 1e-6 * np.nanmax(np.abs(stimuli))]
-        units.check_spread(differing, self.arguments["spread"], "their display's mean", "spread")
+        check_spread(differing, self.arguments["spread"], "their display's mean", "spread")
         if (sd := self.arguments["centre_sd"]) is not None:
             remedy = "Leave centre_sd out, for a flat belief, or centre the stimuli on 0."
             sd = np.hypot(sd, self.arguments["spread"])
-            units.check_beliefs(self, np.nanmean(stimuli, 1), 0.0, sd, remedy)
+            check_beliefs(self, np.nanmean(stimuli, 1), 0.0, sd, remedy)

@@ -13,14 +13,20 @@ import numpyro.distributions as dist
 import pandas as pd
 from jax import Array
 
-from . import search_displays
-from .noises import noise, wrap
-from .observer import Observer
-from .parameters import PRIOR, SIGMA, Parameter, Scale
-from .search_displays import RelativeRule
-from .settings import one_of
-from .table import Displays
-from .views import View
+from observerzoo.models.toolkit import (
+    PRIOR,
+    SIGMA,
+    Displays,
+    Observer,
+    Parameter,
+    RelativeRule,
+    Scale,
+    Search,
+    View,
+    noise,
+    one_of,
+    wrap,
+)
 
 
 def visual_search(
@@ -34,26 +40,31 @@ def visual_search(
     shared: bool = False,
     period: float | None = None,
 ) -> None:
-    """One trial. An item's precision J is 1/sigma², or gamma with that mean and scale tau."""
+    """One trial. Without the last three settings, every distractor has one known value."""
     present = numpyro.sample("target_present", dist.Bernoulli(prior))
     location = numpyro.sample("location", dist.Categorical(jnp.ones(set_size) / set_size))
-    if spread is not None:
-        shape = () if shared else (set_size,)
-        varied = _distractors(distractor, spread, period)
-        distractor = numpyro.sample("distractors", varied.expand(shape))
+    distractor = distractors(distractor, spread, period, () if shared else (set_size,))
     with numpyro.plate("items", set_size):
         here = numpyro.deterministic("local_presence", present * (jnp.arange(set_size) == location))
         stimulus = numpyro.deterministic("stimulus", jnp.where(here, target, distractor))
         precision = 1 / sigma**2
-        if tau is not None:
-            precision = numpyro.sample("precision", dist.Gamma(precision / tau, 1 / tau))
-        numpyro.sample("measurement", noise(stimulus, precision, period))
+        numpyro.sample("measurement", noise(stimulus, varying(precision, tau), period))
 
 
-def _distractors(mean: Any, spread: float, period: float | None) -> dist.Distribution:
+def distractors(mean: Any, spread: float | None, period: float | None, shape: Any) -> Any:
+    """One known value, or values drawn around it. An infinite spread fills the circle."""
+    if spread is None:
+        return mean
     if period is not None and spread == np.inf:
-        return dist.Uniform(-period / 2, period / 2)
-    return noise(mean, spread**-2, period)
+        return numpyro.sample("distractors", dist.Uniform(-period / 2, period / 2).expand(shape))
+    return numpyro.sample("distractors", noise(mean, spread**-2, period).expand(shape))
+
+
+def varying(precision: Array, tau: Array | None) -> Any:
+    """An item's precision J: as given, or gamma distributed with that mean and the scale tau."""
+    if tau is None:
+        return precision
+    return numpyro.sample("precision", dist.Gamma(precision / tau, 1 / tau))
 
 
 def max_of_measurements(
@@ -135,7 +146,7 @@ class VisualSearch(Observer):
             one_of("rule", rule, "optimal", *RULES)
         one_of("report", report, "presence", "location")
         one_of("shared", shared, True, False)
-        self.search = search = search_displays.Search.of(target, distractor, spread, shared, period)
+        self.search = search = Search.of(target, distractor, spread, shared, period)
         priors = {"sigma": SIGMA}
         settings = {"spread": search.spread, "shared": shared, "period": search.period}
         options["defaults"] = {"target": search.target, "distractor": search.distractor}
@@ -158,12 +169,10 @@ class VisualSearch(Observer):
         return Scale(self.search.scale(displays.trials))
 
     def prepare(self, trials: pd.DataFrame) -> pd.DataFrame:
-        return self.search.filled_in(trials, self.coding.report == "item")
+        return self.search.filled_in(trials, self.response.names_an_item)
 
     def check(self, trials: pd.DataFrame) -> None:
-        self.search.check(trials, self.coding.report == "item")
+        self.search.check(trials, self.response.names_an_item)
 
     def views(self, displays: Displays, conditions: list[str]) -> list[View]:
-        return search_displays.views(
-            self.search, displays, conditions, self.coding.report == "item"
-        )
+        return self.search.views(displays, conditions, self.response.names_an_item)

@@ -85,6 +85,8 @@ def _without_footer(rows: Rows) -> Rows:
 
 
 class _Column(NamedTuple):
+    """What the cells of a column look like, for judging whether a row is its header."""
+
     counts: Counter[str]
     """Of its cells, in distinct rows."""
     numeric: bool

@@ -1,37 +1,38 @@
 """One self-contained HTML page about a fit."""
 
-from typing import TYPE_CHECKING
-
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure
 
-from .. import verdict
-from ..quantities import labelled_draws
+from ..diagnostics import verdict
+from ..regression.variables import labelled_draws
+from ..storage.record import Record
 from . import pages, plots, study_plots
-
-if TYPE_CHECKING:
-    from ..results import Fit
 
 _MOST_PANELS = 24
 
 
-def page(fit: "Fit") -> str:
-    checks, loo = fit.checks(), fit.loo()
-    posterior = dict(list(labelled_draws(fit.idata["posterior"], "group").items())[:_MOST_PANELS])
+def page(
+    fit: Record, checks: pd.DataFrame, loo: pd.DataFrame, group: pd.DataFrame, members: pd.DataFrame
+) -> str:
+    """`group` and `members` are those rows of the summary."""
+    drawn = labelled_draws(fit.idata["posterior"], "group").items()
+    posterior = dict([pair for pair in drawn if np.isfinite(pair[1]).all()][:_MOST_PANELS])
     figures: dict[str, Figure] = {
         "checks": plots.checks(checks),
         "marginals": plots.marginals(posterior, labelled_draws(fit.idata["prior"], "group")),
         "traces": plots.traces(posterior, fit.idata["sample_stats"]["diverging"].to_numpy()),
     }
-    if members := fit.summary("member").to_dict("index"):
-        figures["members"] = study_plots.parameters(fit)
+    if len(members):
+        figures["members"] = study_plots.parameters(members.reset_index())
     outside = ~checks["observed"].between(checks["lower_95"], checks["upper_95"])
     return pages.render(
         "fit.html",
         fit=fit,
         notes=fit.notes,
         account=verdict.account(fit.notes),
-        rows=fit.summary("group").to_dict("index"),
-        members=members,
+        rows=group.to_dict("index"),
+        members=members.to_dict("index"),
         outside=int(outside.sum()),
         points=len(checks),
         images={name: pages.raster(figure) for name, figure in figures.items()},

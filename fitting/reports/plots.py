@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.ticker import ScalarFormatter
 
 from ...data.figure import Figure
-from ..checks import CALIBRATION
+from ...models import views
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444", "#999933")
@@ -30,15 +30,20 @@ def grid(count: int, most_columns: int, size: tuple[float, float]) -> tuple[Figu
     return figure, panels
 
 
+def panels_of(table: pd.DataFrame) -> list[str]:
+    """The columns of a table of checks that tell its panels apart."""
+    return [name for name in ("task", "statistic", "against") if name in table]
+
+
 def checks(table: pd.DataFrame, rows: str | None = None) -> Figure:
     """The data as points, and the model's mean and 95% band. The column `rows` names each row."""
-    groups = table.groupby([rows] * bool(rows) + ["statistic", "against"], sort=False)
+    groups = table.groupby([rows] * bool(rows) + panels_of(table), sort=False)
     across = len(groups) // table[rows].nunique() if rows else 3
     figure, panels = grid(len(groups), min(across, 4), (3.4, 2.9) if rows else (3.7, 3.3))
     for panel, (key, own) in zip(panels, groups, strict=True):
         draw_check(panel, own)
-        if rows:
-            panel.set_title(literal(key[0]), fontsize="medium")
+        if title := ": ".join(map(str, key[:-2])):
+            panel.set_title(literal(title), fontsize="medium")
     return figure
 
 
@@ -64,10 +69,10 @@ def draw_check(panel: Any, rows: pd.DataFrame, legend: bool = True) -> None:
     if labels:
         panel.set_xticks(range(len(labels)), map(literal, labels))
         panel.set_xlim(-0.5, len(labels) - 0.5)
-    elif rows["x"].nunique() <= 6 and against != CALIBRATION:
+    elif rows["x"].nunique() <= 6 and against != views.CALIBRATION:
         ticks = sorted(set(rows["x"]))
         panel.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
-    if against == CALIBRATION:
+    if against == views.CALIBRATION:
         panel.plot([0, 1], [0, 1], color="0.6", ls=":", lw=1)
         panel.set_title("calibration", fontsize="medium")
     if "proportion" in statistic:

@@ -2,15 +2,12 @@
 
 import io
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from . import pages
-
-if TYPE_CHECKING:
-    from ..studies.findings import Study
 
 
 def vector(figure: Figure) -> str:
@@ -21,6 +18,6 @@ def vector(figure: Figure) -> str:
     return buffer.getvalue()
 
 
-def page(study: "Study", drawings: Mapping[str, str]) -> str:
+def page(study: Any, drawings: Mapping[str, str]) -> str:
     images = {name: pages.inline(svg.encode(), "svg+xml") for name, svg in drawings.items()}
     return pages.render("study.html", study=study, tables=study.tables, images=images)

@@ -1,6 +1,6 @@
 """Figures of a group, a comparison and a recovery."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,10 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from scipy import special
 
-from .plots import COLOURS, draw_check, grid, literal
-
-if TYPE_CHECKING:
-    from ..results import Fit, Fits
+from .plots import COLOURS, draw_check, grid, literal, panels_of
 
 _MOST_PANELS = 24
 _RANK_BINS = 10
@@ -49,16 +46,11 @@ def comparison(table: pd.DataFrame, scores: pd.DataFrame, criterion: str) -> Fig
     return figure
 
 
-def parameters(fits: "Fit | Fits") -> Figure:
+def parameters(table: pd.DataFrame) -> Figure:
     """A panel per parameter: each subject's median and 95% interval, by condition."""
-    if isinstance(fits, dict):
-        table = fits.summary("group").reset_index()
-    else:
-        table = fits.summary("member").reset_index()
-        table = table if len(table) else fits.summary("group").reset_index()
-        table["subject"] = fits.notes.subject or ""
+    table = table.copy()
     table[["name", "condition"]] = table["parameter"].str.extract(r"(?s)^(\w+)\[?(.*?)\]?$")
-    if not isinstance(fits, dict) and len(fits.summary("member")):
+    if "subject" not in table:
         # A member's label starts with the grouping, as in "subject=s01, difficulty=2".
         parts = table["condition"].str.extract(r"(?s)^\w+=(.*?)(?:, (\w+=.*))?$").fillna("")
         table[["subject", "condition"]] = parts
@@ -85,7 +77,7 @@ def parameters(fits: "Fit | Fits") -> Figure:
 
 def subjects(table: pd.DataFrame) -> Figure:
     """The first of a model's checks, a panel per subject."""
-    first = (table[["statistic", "against"]] == table[["statistic", "against"]].iloc[0]).all(axis=1)
+    first = table.groupby(panels_of(table), sort=False).ngroup() == 0
     groups = table[first].groupby("subject", sort=False)
     figure, panels = grid(len(groups), 4, (2.75, 2.3))
     for panel, (subject, own) in zip(panels, groups, strict=True):

@@ -6,16 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from .history import Setback
+from ...models import compiling
+from ..history import Setback
 from .jumps import Population
 from .modes import Landscape, Mode
 from .ridge import Ridge
-from .target import Move, Point, Stride, in_parallel
+from .target import Move, Point, Stride
 from .warp import Warp
 
 _WINDOWS = (10, 30)
+_LONG_WINDOWS = (50, 25, 50, 100)
+"""Where no mode has shown the posterior's place and shape."""
 _SETTLING = 20
 _MOST_JUMPING_UNKNOWNS = 30
+_EARLY_ACCEPTANCE = 0.7
 _LEAST_STEP = 0.04
 _FEW_UNKNOWNS, _GAUSSIAN_STEP = 6, 0.5
 _PROPOSALS, _EASY_PROPOSALS = 12, 4
@@ -23,6 +27,8 @@ _PROPOSALS, _EASY_PROPOSALS = 12, 4
 
 @dataclass
 class _Chain:
+    """One chain's present state and its draws."""
+
     point: Point
     rng: np.random.Generator
     step: float = 0.6
@@ -31,6 +37,8 @@ class _Chain:
 
 
 class Chains:
+    """Several chains on one target, which share their step size and covariance."""
+
     def __init__(self, landscape: Landscape, count: int, rng: np.random.Generator) -> None:
         self._landscape, self._rng = landscape, rng
         self._population: Population | None = None
@@ -69,12 +77,15 @@ class Chains:
                 break
         return point
 
-    def _each(self, function: Callable[[_Chain], Any]) -> list[Any]:
-        return in_parallel(function, self._chains)
+    def _each(self, function: Callable[[list[_Chain]], Any]) -> list[Any]:
+        """Cores take a chain each. An accelerator takes them all in one `vmap`."""
+        if compiling.accelerated():
+            return [function(self._chains)]
+        return compiling.in_parallel(function, [[chain] for chain in self._chains])
 
     @property
     def can_jump(self) -> bool:
-        return self._target.size <= _MOST_JUMPING_UNKNOWNS
+        return self._target.size <= _MOST_JUMPING_UNKNOWNS and self._landscape.surveyed
 
     @property
     def crawling(self) -> bool:
@@ -111,32 +122,51 @@ class Chains:
 
     def warm_up(self, acceptance: float) -> None:
         """Learn the covariance and a step size from all chains together, and forget the draws."""
+        for length in () if self._landscape.surveyed else _LONG_WINDOWS:
+            self._tune(length, _EARLY_ACCEPTANCE)
+            self._learn_covariance(rescale=True)
+            self.warm_up_draws += self.length
+            self.forget()
         self._tune(_WINDOWS[0], acceptance)
         self.warm_up_draws += self.length
         self.forget()
-        if not self.crawling:
+        if not self._landscape.surveyed:
+            self._tune(2 * _SETTLING, acceptance)
+            self.warm_up_draws += self.length
+            self.forget()
+        elif not self.crawling:
             self.retune(acceptance)
 
     def retune(self, acceptance: float, effort: int = 1) -> None:
         """Start afresh for another acceptance rate, using what the draws show of the posterior."""
         if not self.jumping:
             self._tune(max(0, _WINDOWS[1] - self.length), acceptance)
-            white = np.linalg.solve(self._root, self._coordinates.reshape(-1, self._target.size).T)
-            count, weight = white.shape[1], 4.0 * len(white)
-            blended = (count * np.cov(white) + weight * np.eye(len(white))) / (count + weight)
-            self._root = self._root @ np.linalg.cholesky(blended)
+            self._learn_covariance()
         self._tune(effort * _SETTLING, acceptance)
         self.warm_up_draws += self.length
         self.forget()
 
+    def _learn_covariance(self, rescale: bool = False) -> None:
+        """Blend the draws' covariance into the present one, whose scales may be far off."""
+        draws = self._coordinates[:, self.length // 4 * rescale :].reshape(-1, self._target.size)
+        if rescale:
+            spread = draws.std(0) / np.linalg.norm(self._root, axis=1)
+            self._root = self._root * np.clip(spread, 0.03, 30)[:, None]
+        white = np.linalg.solve(self._root, draws.T)
+        count, weight = white.shape[1], 4.0 * len(white)
+        blended = (count * np.cov(white) + weight * np.eye(len(white))) / (count + weight)
+        self._root = self._root @ np.linalg.cholesky(blended)
+
     def _tune(self, length: int, acceptance: float) -> None:
-        def run(chain: _Chain) -> float:
-            log_steps = [np.log(chain.step)]
+        """Step sizes by Robbins and Monro's stochastic approximation, averaged over the chains."""
+
+        def run(chains: list[_Chain]) -> float:
+            log_steps = [np.log([chain.step for chain in chains])]
             for draw in range(length):
-                miss = self._advance(chain).acceptance_rate - acceptance
                 gain = 0.25 / (1 - acceptance) ** 0.5 / np.sqrt(1 + draw / 8)
-                chain.step *= np.exp(max(gain * miss, -0.5))
-                log_steps.append(np.log(chain.step))
+                for chain, move in zip(chains, self._advance(chains), strict=True):
+                    chain.step *= np.exp(max(gain * (move.acceptance_rate - acceptance), -0.5))
+                log_steps.append(np.log([chain.step for chain in chains]))
             return float(np.mean(log_steps[length // 3 :]))
 
         step = float(np.exp(np.mean(self._each(run))))
@@ -151,11 +181,12 @@ class Chains:
     def extend(self, count: int) -> None:
         """Add `count` draws to every chain."""
 
-        def run(chain: _Chain) -> None:
-            for offer in self._offers(chain.rng, count) if self.jumping else [None] * count:
-                if offer is not None:
-                    self._jump(chain, *offer)
-                self._advance(chain)
+        def run(chains: list[_Chain]) -> None:
+            offers = [self._offers(chain.rng, count) for chain in chains if self.jumping]
+            for _ in range(count):
+                for chain, own in zip(chains, offers, strict=False):
+                    self._jump(chain, *next(own))
+                self._advance(chains)
 
         self._each(run)
 
@@ -174,22 +205,26 @@ class Chains:
         if chosen < len(y):
             chain.point = self._target.at(y[chosen])
 
-    def _advance(self, chain: _Chain) -> Move:
+    def _advance(self, chains: list[_Chain]) -> list[Move]:
         # Jumps cover the distance, so trajectories stay short. At a kink the gradient has no
         # bound; limiting the force there changes the path, not the distribution sampled.
-        stride = (
-            Stride(chain.step, self._doublings, 4 / chain.step)
-            if self.jumping
-            else Stride(chain.step)
+        strides = [
+            Stride(c.step, self._doublings, 4 / c.step) if self.jumping else Stride(c.step)
+            for c in chains
+        ]
+        moved = self._target.move(
+            [c.point for c in chains], self._root, strides, [c.rng for c in chains]
         )
-        chain.point, move = self._target.move(chain.point, self._root, stride, chain.rng)
-        chain.points.append(chain.point)
-        chain.moves.append(move)
-        return move
+        for chain, (point, move) in zip(chains, moved, strict=True):
+            chain.point = point
+            chain.points.append(point)
+            chain.moves.append(move)
+        return [move for _, move in moved]
 
     def refresh(self) -> None:
         """Take up a changed target, and forget the draws."""
-        self._each(lambda chain: setattr(chain, "point", self._target.at(chain.point.y)))
+        for chain in self._chains:
+            chain.point = self._target.at(chain.point.y)
         self.restarts = 0
         self.warm_up_draws += self.length
         self.forget()

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..diagnostics.convergence import LEAST_ESS, Diagnostics
+from ..history import CAUSES, Setback
 from ..progress import Progress
 from .chains import Chains
-from .history import CAUSES, Setback
 
-MOST_R_HAT = 1.01
-LEAST_ESS = 400
 _ACCEPTANCE = (0.9, 0.96, 0.98, 0.99, 0.995)
 _JUMPING_ACCEPTANCE = 0.75
 _DIVERGED, _CRAWL = "divergence", "slow_mixing"
@@ -35,35 +34,6 @@ class Goal(NamedTuple):
             if not isinstance(value, int | np.integer) or value < least:
                 raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
         return cls(*map(int, goal))
-
-
-class Diagnostics(NamedTuple):
-    """Each is [quantity]."""
-
-    ess_bulk: np.ndarray
-    ess_tail: np.ndarray
-    r_hat: np.ndarray
-
-    @classmethod
-    def of(cls, draws: np.ndarray) -> "Diagnostics":
-        """`draws` is [chain, draw, quantity]."""
-        from arviz_stats.base import array_stats  # slow to import
-
-        axes = {"chain_axis": 0, "draw_axis": 1}
-        # ArviZ's versions differ in which tails they report, so both pairs must pass.
-        tails = [
-            array_stats.ess(draws, method="tail", prob=(p, 1 - p), **axes) for p in (0.05, 0.11)
-        ]
-        return cls(
-            array_stats.ess(draws, **axes), np.minimum(*tails), array_stats.rhat(draws, **axes)
-        )
-
-    @property
-    def least_ess(self) -> float:
-        return float(np.minimum(self.ess_bulk, self.ess_tail).min())
-
-    def reach(self, goal: Goal) -> bool:
-        return bool(self.r_hat.max() <= MOST_R_HAT and self.least_ess >= goal.ess)
 
 
 def warm_up(chains: Chains) -> None:
@@ -118,7 +88,7 @@ def _attempt(
             if chains.diverged and not last:
                 return _DIVERGED
         diagnostics = Diagnostics.of(reported(chains.draws))
-        if diagnostics.reach(goal) or length >= goal.max_draws:
+        if diagnostics.reach(goal.ess) or length >= goal.max_draws:
             return None
         if curable and diagnostics.least_ess < _LEAST_YIELD * chains.count * length:
             return _CRAWL

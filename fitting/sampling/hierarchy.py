@@ -6,23 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..unknowns import Unknowns
+from ...models import compiling
+from ..regression.unknowns import Unknowns
 from .descent import descend
 from .modes import NEGLIGIBLE, Landmarks, Landscape, Mode, prior_box
 from .profiles import profiles
 from .scans import scans, valleys
-from .target import Target, in_parallel
+from .target import Target
 from .transport import Transport, positive
+from .warp import gaussian
 
 _STARTS, _WARY_STARTS = 4, 12
 _MOST_ROUNDS = 10
 _STEP = 3e-3
 _APART = 2.5
 """Posterior SDs between two points that count as different modes."""
-_NORMAL = np.linspace(-4, 4, 9)
 
 
 class _Peak(NamedTuple):
+    """A local maximum of a hierarchical posterior, with coordinates fitted to it."""
+
     y: np.ndarray
     potential: float
     """In the coordinates of `target`, so about minus the log of the mode's mass."""
@@ -40,18 +43,21 @@ def settle(
     """The modes, in coordinates fitted to the heaviest. `hints` are further starts."""
     search = _Search(target, unknowns, prior_draws)
     starts = search.starts(rng)
-    climbed = in_parallel(search.start, [*starts[:_STARTS], *hints])
+    climbed = compiling.in_parallel(search.start, [*starts[:_STARTS], *hints])
     if wary or not any(climbed):
-        climbed, starts = climbed + in_parallel(search.start, starts[_STARTS:]), starts[:_STARTS]
+        climbed, starts = (
+            climbed + compiling.in_parallel(search.start, starts[_STARTS:]),
+            starts[:_STARTS],
+        )
     if not (peaks := sorted(filter(None, climbed), key=lambda peak: peak.potential)):
         raise ValueError("No parameter values make these responses possible. Check the priors.")
     if len(search.distinct(peaks := search.widen(peaks))) > 1:
         # Where there are two modes there may be more.
-        peaks += filter(None, in_parallel(search.start, starts[_STARTS:]))
+        peaks += filter(None, compiling.in_parallel(search.start, starts[_STARTS:]))
     peaks = search.cross(sorted(peaks, key=lambda peak: peak.potential))
     best, modes = peaks[0], search.distinct(peaks)
     count = unknowns.offsets
-    found = [(z + _NORMAL, _NORMAL**2 / 2) for z in modes[0].y[:count]]
+    found = [gaussian(z, 1.0) for z in modes[0].y[:count]]
     found += profiles(best.target, modes[0].y, modes[0].root, range(count, target.size))
     return Landscape(best.target, modes, found, np.full(target.size, 3.0))
 
@@ -76,7 +82,7 @@ def landmarks(
         return None if familiar(end.y) or not end.valid else search.start(framed.natural(end.y))
 
     peaks = [_Peak(framed.natural(m.y), framed.potential(m.y), framed) for m in known.modes]
-    peaks += filter(None, in_parallel(climb, search.starts(rng)[:_STARTS]))
+    peaks += filter(None, compiling.in_parallel(climb, search.starts(rng)[:_STARTS]))
     peaks = search.cross(search.widen(sorted(peaks, key=lambda peak: peak.potential)))
     modes, frame = search.distinct(peaks), peaks[0].target
     found = frame.natural(np.array([mode.y for mode in modes]))
@@ -85,6 +91,8 @@ def landmarks(
 
 
 class _Search:
+    """Climbs that alternate with refitting the coordinates."""
+
     def __init__(self, target: Target, unknowns: Unknowns, prior_draws: np.ndarray) -> None:
         self._target, self._unknowns, self.spread = target, unknowns, unknowns.is_spread
         self._offset = np.arange(target.size) < unknowns.offsets
@@ -128,7 +136,7 @@ class _Search:
         """Sorted `peaks`, with those that scans of the shared unknowns through the best lead to."""
         y, shared = peaks[0].y, self._rest[~self.spread[self._rest] & ~self._offset[self._rest]]
         starts = valleys(scans(self._target, y, shared, self.centre, self.unit), y)
-        found = [*peaks, *filter(None, in_parallel(self.start, starts))]
+        found = [*peaks, *filter(None, compiling.in_parallel(self.start, starts))]
         return sorted(found, key=lambda peak: peak.potential)
 
     def cross(self, peaks: list[_Peak]) -> list[_Peak]:
@@ -148,13 +156,11 @@ class _Search:
     def _transport(self, y: np.ndarray) -> Transport:
         """From differences of gradients. Members share no trial, so they can all move at once."""
         target, size = self._target, len(y)
-        precision = np.zeros(size)
-        precision[self._offset] = target.precision(y)
+        precision = self._unknowns.among(target.precision(y), np.arange(size), np.arange(size))
 
         def change(moved: np.ndarray) -> np.ndarray:
             step = _STEP * self.unit * np.isin(np.arange(size), moved)
-            gap = target.at(y + step).gradient - target.at(y - step).gradient
-            return (gap / 2 - precision * step) * self.unit / _STEP
+            return (target.hessian_times(y, step[None])[0] - precision @ step) * self.unit / _STEP
 
         # In units of the prior's SDs.
         hessian, grid = np.zeros((size, size)), self._grid
@@ -167,4 +173,4 @@ class _Search:
         # Away from a mode the curvature may be negative; no shared unknown is left unbounded.
         scaled = positive(hessian[kept]) + np.diag(np.where(self._offset, 1e-3, 0.1))[kept]
         curvature[kept] = scaled / np.outer(self.unit, self.unit)[kept]
-        return Transport.fitted(self._unknowns, curvature, y, target.at(y).gradient - precision * y)
+        return Transport.fitted(self._unknowns, curvature, y, target.at(y).gradient - precision @ y)

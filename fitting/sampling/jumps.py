@@ -109,6 +109,8 @@ class Proposal(NamedTuple):
 
 
 class Population:
+    """Points that spread over the posterior by Metropolis moves, and a proposal fitted to them."""
+
     def __init__(self, landscape: Landscape, ridge: Ridge | None, rng: np.random.Generator) -> None:
         target, modes, unit = landscape.target, landscape.modes, landscape.unit
         self._target, self._unit, self._rng = target, unit, rng

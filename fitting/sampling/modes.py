@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...models import compiling
 from .descent import descend
 from .profiles import profiles
 from .scans import Scan, scans, valleys
-from .target import Point, Target, in_parallel
-from .warp import Profile
+from .target import Point, Target
+from .warp import Profile, gaussian
 
 _FIRST_STARTS = 6
 _MORE_STARTS = 40
@@ -22,6 +23,8 @@ NEGLIGIBLE = 9.0
 
 
 class Mode(NamedTuple):
+    """A peak of the posterior, with its Laplace approximation."""
+
     y: np.ndarray
     potential: float
     root: np.ndarray
@@ -40,6 +43,8 @@ class Mode(NamedTuple):
 
 
 class Landscape(NamedTuple):
+    """What is known of the posterior's shape before any chain starts."""
+
     target: Target
     """Whose coordinates the rest is in."""
     modes: list[Mode]
@@ -50,6 +55,8 @@ class Landscape(NamedTuple):
     """Each unknown's prior SD."""
     plateau: bool = False
     """Whether weight lies beyond the heaviest mode's slopes, with no mode of its own."""
+    surveyed: bool = True
+    """False if the one mode is only a place to start from."""
 
     def draw(self, rng: np.random.Generator, count: int | None = None) -> np.ndarray:
         """The unknowns, from Gaussians around the `count` heaviest modes: [point, unknown]."""
@@ -72,6 +79,14 @@ def prior_box(prior_draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each unknown's prior median and SD, whatever its tails."""
     low, centre, high = np.quantile(prior_draws, [0.16, 0.5, 0.84], axis=0)
     return centre, (high - low) / 2
+
+
+def around_the_prior(target: Target, prior_draws: np.ndarray) -> Landscape:
+    """No search, for a posterior whose modes would mislead. The chains must find its mass."""
+    centre, unit = prior_box(prior_draws)
+    width = np.minimum(unit, 1.0) / 4
+    start = Mode(centre, target.potential(centre), np.diag(width))
+    return Landscape(target, [start], list(map(gaussian, centre, width)), unit, surveyed=False)
 
 
 def survey(
@@ -116,7 +131,8 @@ def _explore(
 ) -> None:
     candidates = [search.centre, *prior_draws[:15]]
     starts = [
-        candidates[i] for i in np.argsort(in_parallel(target.potential, candidates), stable=True)
+        candidates[i]
+        for i in np.argsort(compiling.in_parallel(target.potential, candidates), stable=True)
     ]
     search.climb_from(starts[:2])
     if not search.modes:
@@ -146,6 +162,8 @@ def _height(point: Point | Mode) -> float:
 
 
 class _Search:
+    """The modes found so far, and the climbs and scans that find more."""
+
     def __init__(self, target: Target, prior_draws: np.ndarray) -> None:
         self._target, (self.centre, self.unit) = target, prior_box(prior_draws)
         self.modes: list[Mode] = []
@@ -171,7 +189,7 @@ class _Search:
         return any(mode.distance(y) < 2 and potential > mode.potential - 0.5 for mode in self.modes)
 
     def climb_from(self, starts: list[np.ndarray]) -> None:
-        for peak in sorted(in_parallel(self._climb, starts), key=_height):
+        for peak in sorted(compiling.in_parallel(self._climb, starts), key=_height):
             if not peak.valid or self._is_known(peak.y, peak.potential):
                 continue
             gap = peak.potential - self.best.potential if self.modes else 0
@@ -217,9 +235,8 @@ def _covariance_root(target: Target, y: np.ndarray, unit: np.ndarray) -> np.ndar
     """From differences of gradients, the second time over half a posterior SD to span any kink."""
     steps = np.diag(0.01 * unit)
     for _ in range(2):
-        points = in_parallel(target.at, [*(y + steps.T), *(y - steps.T)])
-        ahead, behind = np.array([point.gradient for point in points]).reshape(2, len(y), -1)
-        hessian = np.linalg.solve(steps.T, (ahead - behind) / 2) * np.outer(unit, unit)
+        change = target.hessian_times(y, steps.T, parallel=True)
+        hessian = np.linalg.solve(steps.T, change) * np.outer(unit, unit)
         values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
         # No direction is taken to be wider than the prior.
         root = unit[:, None] * (vectors / np.sqrt(np.maximum(np.abs(values), 1.0)) @ vectors.T)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...models import compiling
 from .descent import descend
-from .target import Target, in_parallel
+from .target import Target
 from .warp import Profile
 
 _MOST_STRIDES = 12
@@ -34,7 +35,7 @@ def profiles(target: Target, y: np.ndarray, root: np.ndarray, axes: Sequence[int
             here, stride = point, (point.y - here.y) * min(2.0, 1.2 / max(after - before, 0.1))
         return path or [(mode.y[axis] + stride[axis], mode.potential + 8)]
 
-    paths = in_parallel(walk, [(axis, sign) for axis in axes for sign in (-1, 1)])
+    paths = compiling.in_parallel(walk, [(axis, sign) for axis in axes for sign in (-1, 1)])
     found = []
     for axis, down, up in zip(axes, paths[::2], paths[1::2], strict=True):
         values, potentials = np.array([*down[::-1], (mode.y[axis], mode.potential), *up]).T

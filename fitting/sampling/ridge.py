@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import interpolate, special
 
+from ...models import compiling
 from .descent import descend
 from .modes import Mode
-from .target import Target, in_parallel
+from .target import Target
+from .transport import positive
 
 _CURVED = 4.0
 """Nats lost on both sides of a straight step of 1.5 SDs, where a Gaussian loses 1.1."""
@@ -22,6 +24,8 @@ _MOST_TURNS, _AIMED = 4, 0.98
 
 
 class _Station(NamedTuple):
+    """The ridge's best point and cross-section at one position along it."""
+
     y: np.ndarray
     across: np.ndarray
     """[unknown, unknown − 1]: a square root of the covariance at a fixed position."""
@@ -62,7 +66,7 @@ class Ridge:
         root = _tightened(target, mode.y, mode.root, unit, rounds=5)
         axes, widths, _ = np.linalg.svd(root / unit[:, None])
         steps = 1.5 * (axes * widths).T * unit
-        ends = in_parallel(target.at, [*(mode.y + steps), *(mode.y - steps)])
+        ends = compiling.in_parallel(target.at, [*(mode.y + steps), *(mode.y - steps)])
         loss = np.reshape([end.potential - mode.potential for end in ends], (2, -1)).min(0)
         if loss[best := loss.argmax()] < _CURVED and not always:
             return None
@@ -112,14 +116,10 @@ def _tightened(
 ) -> np.ndarray:
     """The covariance's root within the span of `root`, from steps too short to feel the bend."""
     for _ in range(rounds):
-        change = [
-            target.at(y + step).gradient - target.at(y - step).gradient for step in root.T / 50
-        ]
-        hessian = 25 * np.array(change) @ root
-        values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+        hessian = 50 * target.hessian_times(y, root.T / 50) @ root
         # No direction is taken to be much wider than the prior.
         scaled = root / unit[:, None]
-        precision = (vectors * np.abs(values)) @ vectors.T + scaled.T @ scaled / 3
+        precision = positive(hessian) + scaled.T @ scaled / 3
         values, vectors = np.linalg.eigh(precision)
         root = root @ (vectors / np.sqrt(np.maximum(values, 1e-2))) @ vectors.T
     return root
@@ -144,7 +144,7 @@ def _trace(
     step = step * np.sign(direction @ step)
     across = across - np.outer(step, direction @ across) / (direction @ step)
     start = _station(target, y, across, unit)
-    back, ahead = in_parallel(
+    back, ahead = compiling.in_parallel(
         lambda step: _walk(target, start, step, direction, unit), [-step / 20, step / 20]
     )
     return [*back[::-1], start, *ahead]

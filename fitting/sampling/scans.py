@@ -5,13 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .target import Target, in_parallel
+from ...models import compiling
+from .target import Target
 
 _STATIONS = np.sinh(np.linspace(-1.6, 1.6, 12)) * 1.3
 """In prior SDs from the prior's median."""
 
 
 class Scan(NamedTuple):
+    """The potential along one line."""
+
     line: np.ndarray
     """[point, unknown], with the point that was scanned through among them."""
     potential: np.ndarray
@@ -27,7 +30,7 @@ def scans(
         line = np.where(np.arange(len(y)) == axis, values[:, None], y)
         return Scan(line, np.array([target.potential(point) for point in line]))
 
-    return in_parallel(along, axes)
+    return compiling.in_parallel(along, axes)
 
 
 def valleys(scanned: list[Scan], y: np.ndarray) -> list[np.ndarray]:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
-from ..unknowns import Unknowns
+from ..regression.unknowns import Unknowns
 
 
 def positive(matrix: np.ndarray) -> np.ndarray:
@@ -33,6 +33,8 @@ class _Root(NamedTuple):
 
 
 class Transport(NamedTuple):
+    """The map from nearly standard normal z to the unknowns y of a hierarchical model."""
+
     own: Any
     """[member, effect, effect + shared unknown + 1]: the curvature's rows, each with its pull."""
     shared: Any
@@ -68,16 +70,16 @@ class Transport(NamedTuple):
     def _root(self, unknowns: Unknowns, z: Array) -> _Root:
         grid, rest = unknowns.by_member
         # The spreads are the same in z and y.
-        precision = unknowns(jnp.where(unknowns.is_spread, z, 0)).precision
-        diagonal = jnp.pad(self.pooling * precision, (0, len(z) - len(precision)))
+        precision = self.pooling * unknowns(jnp.where(unknowns.is_spread, z, 0)).precision
+        prior = unknowns.among(precision, grid[0], grid[0])
         effects, rows = grid.shape[1], list[Array]()
         for k in range(effects):
-            row = self.own[:, k] + diagonal[grid[:, k], None] * np.eye(1, self.own.shape[-1], k)
+            row = self.own[:, k] + jnp.pad(prior[k], (0, self.own.shape[-1] - effects))
             row -= sum(above[:, k, None] * above for above in rows)
             rows.append(row / jnp.sqrt(row[:, k, None]))
         across = jnp.concatenate([row[:, effects:] for row in rows])
         left = self.shared - across[:, :-1].T @ across
-        root = jnp.linalg.cholesky(left[:, :-1] + jnp.diag(diagonal[rest]))
+        root = jnp.linalg.cholesky(left[:, :-1] + unknowns.among(precision, rest, rest))
         return _Root(
             rows, jnp.column_stack([root.T, solve_triangular(root, left[:, -1], lower=True)])
         )

@@ -17,6 +17,11 @@ _SHARPNESS = 2.5
 _QUANTILES = np.linspace(-3.2, 3.2, 33)
 
 
+def gaussian(centre: float, sd: float) -> Profile:
+    z = np.linspace(-4, 4, 9)
+    return centre + sd * z, z**2 / 2
+
+
 def _basis(w: Any, xp: Any) -> tuple[Any, Any]:
     """Smooth ramps, each rising between two knots, and their slopes: two of [..., knot + 1]."""
     past = _SHARPNESS * (w[..., None] - _KNOTS)

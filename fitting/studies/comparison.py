@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...models.settings import one_of
-from .. import checks, storage
-from ..display import Displayed, Part
+from ...models import settings
+from ..diagnostics import checks
+from ..display import Displayed, Part, with_decimals
 from ..jobs import subjects
 from ..results import Fit, Fits
+from ..storage import record
 from .selection import select
 
 if TYPE_CHECKING:
@@ -69,11 +70,11 @@ def _matched(shares: Mapping[str, tuple[Fit, np.ndarray]], subject: str) -> dict
     """An order of each fit's trials in which all are the same, or a refusal."""
     (first, (model_fit, _)), tables, orders = next(iter(shares.items())), {}, {}
     used = [
-        set(storage.used_columns(f.model, f.trials, f.notes.conditions)) for f, _ in shares.values()
+        set(record.used_columns(f.model, f.trials, f.notes.conditions)) for f, _ in shares.values()
     ]
     common = sorted(set.intersection(*used) - {"subject"})
     for name, (fit, rows) in shares.items():
-        if fit.model.definition.scoring != model_fit.model.definition.scoring:
+        if fit.model.scoring != model_fit.model.scoring:
             raise ValueError(
                 f"'{first}' and '{name}' do not predict the same responses. Give both the same"
                 " confidence and response_step."
@@ -104,7 +105,7 @@ class Comparison(Displayed):
 
     def scores(self, criterion: str = "loo") -> pd.DataFrame:
         """[subject, model]"""
-        one_of("criterion", criterion, "loo", "aic", "bic")
+        settings.one_of("criterion", criterion, "loo", "aic", "bic")
         score = self.by_subject["elpd"] if criterion == "loo" else -self.by_subject[criterion] / 2
         if score.isna().any():
             raise ValueError("A hierarchical fit has no maximum likelihood. Compare by LOO.")
@@ -173,10 +174,8 @@ class Comparison(Displayed):
 
         return study_plots.comparison(self.table(criterion), self.scores(criterion), criterion)
 
-    _number = "{:.2f}"
-
     def _parts(self) -> list[Part]:
-        tables = [table for table in (self.table(), self.importance()) if len(table)]
+        tables = [with_decimals(table) for table in (self.table(), self.importance()) if len(table)]
         return [*tables, *self.problems, next(iter(self.fits.values())).people]
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from .. import storage
 from ..candidates import Candidate
+from ..diagnostics.replications import function_name
 from ..display import Displayed, Part
 from ..jobs import subjects
-from ..replications import function_name
 from ..results import Fit, Fits
+from ..storage import disk
+from . import methods
 from .comparison import EVERYONE, Comparison, compare
 from .recovered import Recovery
 
@@ -27,6 +28,8 @@ _MOST_DRAWN_SUBJECTS = 24
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Study(Displayed):
+    """The fits of several models to the same trials, with their comparison and any recovery."""
+
     candidates: Mapping[str, Candidate]
     fits: Mapping[str, Fit | Fits]
     """By model."""
@@ -163,7 +166,7 @@ class Study(Displayed):
                     rows = tables[name].set_index("model").loc[ranked].reset_index()
                     found[name] = plots.checks(rows, rows="model")
             for name in ranked:
-                found[f"parameters {name}"] = study_plots.parameters(self.fits[name])
+                found[f"parameters {name}"] = study_plots.parameters(_by_subject(self.fits[name]))
             if "subject_checks" in tables:
                 table = tables["subject_checks"].reset_index()
                 table = table[
@@ -178,27 +181,25 @@ class Study(Displayed):
 
     def methods(self) -> str:
         """A paragraph for a paper, from the models, priors, sampler and versions actually used."""
-        from ..reports import methods
-
         return methods.paragraph(self)
 
     def save(self, folder: str | PathLike[str], report: bool = True) -> None:
         """Write `tables/`, `methods.txt`, and with `report` also `figures/` and `report.html`."""
         from ..reports import study_page
-        from . import shelf
+        from . import study_folder
 
-        shelf.claim(folder := Path(folder), overwrite=False)
+        study_folder.claim(folder := Path(folder), overwrite=False)
         tables = {
-            name: storage.as_csv(t.reset_index(drop=t.index.names == [None]))
+            name: disk.as_csv(t.reset_index(drop=t.index.names == [None]))
             for name, t in self.tables.items()
         }
         drawings = {n: study_page.vector(f) for n, f in self.figures().items()} if report else {}
-        page = {storage.REPORT: study_page.page(self, drawings)} if report else {}
+        page = {disk.REPORT: study_page.page(self, drawings)} if report else {}
         files = {"methods.txt": self.methods() + "\n", **page}
         for part, texts, ending in (("tables", tables, "csv"), ("figures", drawings, "svg")):
-            names = storage.subfolders(Path(part), list(texts))
+            names = disk.subfolders(Path(part), list(texts))
             files |= {f"{names[name].as_posix()}.{ending}": text for name, text in texts.items()}
-        shelf.replace_outputs(folder, files)
+        study_folder.replace_outputs(folder, files)
 
     def _parts(self) -> list[Part]:
         parts = [*(self.comparison._parts() if self.comparison else ())]
@@ -209,6 +210,14 @@ class Study(Displayed):
             *parts,
             *(text for text in (*self.problems, self.people) if text and text not in said),
         ]
+
+
+def _by_subject(fits: Fit | Fits) -> pd.DataFrame:
+    if isinstance(fits, Fits):
+        return fits.summary("group").reset_index()
+    if len(members := fits.summary("member")):
+        return members.reset_index()
+    return fits.summary("group").reset_index().assign(subject=fits.notes.subject or "")
 
 
 def _outcome(fit: Fit) -> pd.DataFrame:

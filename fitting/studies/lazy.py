@@ -12,7 +12,8 @@ import numpy as np
 import xarray as xr
 from xarray.core import indexing  # as xarray's guide to writing a backend has it
 
-from .. import folders, loading, storage
+from .. import loading
+from ..storage import disk, folders
 
 _PER_TRIAL = ("log_likelihood", "posterior_predictive")
 
@@ -32,6 +33,8 @@ def light(tree: xr.DataTree, folder: Path, out: Path) -> xr.DataTree:
 
 
 class _Stored(xr.backends.BackendArray):
+    """An array that is read from its file when it is indexed."""
+
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, read: Callable[..., Any]) -> None:
         self.shape, self.dtype, self._read = shape, dtype, read
 
@@ -42,8 +45,8 @@ class _Stored(xr.backends.BackendArray):
 
 def _read(folder: Path, out: Path, digest: str, lp: np.ndarray, name: str, key: Any) -> np.ndarray:
     """From whichever file holds the very draws that the rest of the fit came from."""
-    elsewhere = chain(folders.superseded(out, digest), out.glob(f"fits/**/{storage.POSTERIOR}"))
-    for file in chain([folder / storage.POSTERIOR], elsewhere):
+    elsewhere = chain(folders.superseded(out, digest), out.glob(f"fits/**/{disk.POSTERIOR}"))
+    for file in chain([folder / disk.POSTERIOR], elsewhere):
         with suppress(OSError, KeyError), h5py.File(file, "r") as stored:
             if np.array_equal(stored["sample_stats/lp"], lp, equal_nan=True):
                 return np.asarray(stored[name][key])

@@ -92,6 +92,8 @@ def _with_imports(thing: Any, own: dict[str, ModuleType]) -> bytes:
 
 
 class _Pickler(cloudpickle.Pickler):
+    """Pickles the user's own modules and cached functions by value, and notes their imports."""
+
     def __init__(self, file: io.BytesIO, own: dict[str, ModuleType]) -> None:
         super().__init__(file)
         self._own, self.imported = own, set[str]()

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.polynomial import legendre
 from scipy import special
 
-from ...models.settings import one_of
+from ...models import settings
 from ..display import Displayed, Part
 from .rehearsal import LOG_LIKELIHOOD, RANKS
 
@@ -89,7 +89,7 @@ class Recovery(Displayed):
 
     def confusion(self, criterion: str = "loo") -> pd.DataFrame:
         """The share of each source's data sets (rows) that each model (columns) wins."""
-        one_of("criterion", criterion, "loo", "aic", "bic")
+        settings.one_of("criterion", criterion, "loo", "aic", "bic")
         scores = self.fits.pivot(index=["source", "dataset"], columns="fitted", values=criterion)
         if (scores := scores.dropna()).empty:
             raise ValueError(f"No data set has a {criterion} score from two or more models.")

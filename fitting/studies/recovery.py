@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...models.compiling import in_double
-from .. import predictive, storage
-from ..candidates import Candidate, Candidates, named
+from ...models import Likelihood, compiling
+from .. import predictive
+from ..candidates import Candidates, named
 from ..jobs import Job, plan
 from ..progress import Progress
-from ..quantities import labelled_draws
+from ..regression.variables import labelled_draws
 from ..results import Fit, Fits
 from ..sampling.convergence import Goal
+from ..storage import disk
 from . import runner
 from .identity import digests
 from .recovered import Recovery
@@ -64,7 +65,7 @@ def recover(
         raise ValueError(f"datasets must be from 1 to {MOST_DATASETS:,}, not {datasets!r}.")
     jobs = {name: plan(one, design, responses=False) for name, one in candidates.items()}
     if cross:
-        _check_alike(candidates, jobs)
+        _check_alike(jobs)
     fits = dict.fromkeys(candidates, truth) if isinstance(truth, Fit | Fits | None) else truth
     if missing := candidates.keys() - fits.keys():
         raise ValueError(f"truth has no fit of {', '.join(sorted(missing))}. Add it by that name.")
@@ -73,7 +74,7 @@ def recover(
     known = digests([job for own in jobs.values() for job in own], goal) if out else {}
 
     def path(source: Job, job: Job, number: int, truth: Any) -> Path:
-        key = storage.short_digest([known[source], known[job], score, truth and truth[1]])
+        key = disk.short_digest([known[source], known[job], score, truth and truth[1]])
         return Path(out or "") / "datasets" / f"{number}-{key}.json"
 
     records, tasks, paths = [], {}, {}
@@ -102,17 +103,17 @@ def recover(
             for record in found:
                 records.append({"source": source, "fitted": fitted, **record})
                 if out and "failure" not in record:
-                    storage.write_text(paths[source, fitted, record["dataset"]], json.dumps(record))
+                    disk.write_text(paths[source, fitted, record["dataset"]], json.dumps(record))
             shown.milestone("Fitting simulated data", len(records), total)
-    priors = {name: own[0].specification.priors for name, own in jobs.items()}
+    priors = {name: own[0].experimenter.priors for name, own in jobs.items()}
     recovery = Recovery.of(records, priors, from_prior=truth is None)
     return replace(recovery, people=next(iter(jobs.values()))[0].people)
 
 
-def _check_alike(candidates: Mapping[str, Candidate], jobs: Mapping[str, list[Job]]) -> None:
+def _check_alike(jobs: Mapping[str, list[Job]]) -> None:
     kinds = {
-        (len(jobs[name]), model.coding.report, model.coding.values, model.definition.scoring)
-        for name, model in ((name, one.model) for name, one in candidates.items())
+        (len(own), *((task.name, task.response.coding) for task in own[0].likelihood.tasks))
+        for own in jobs.values()
     }
     if len(kinds) > 1:
         raise ValueError(
@@ -121,7 +122,7 @@ def _check_alike(candidates: Mapping[str, Candidate], jobs: Mapping[str, list[Jo
         )
 
 
-@in_double
+@compiling.in_double
 def _truths(jobs: list[Job], fits: Fit | Fits | None, datasets: int) -> list[Any]:
     """Each data set's levels and labelled values; None where they are to come from the prior."""
     found: list[Any] = [None] * datasets
@@ -131,7 +132,9 @@ def _truths(jobs: list[Job], fits: Fit | Fits | None, datasets: int) -> list[Any
         if fit is None or not same or fit.model.parameters.keys() != job.model.parameters.keys():
             raise ValueError(f"truth needs a fit of the same model for subject {job.subject}.")
         count, draws = len(found[turn :: len(jobs)]), labelled_draws(fit.idata["posterior"])
-        levels = predictive.bind(fit, job.displays, "posterior", count, job.fixed)[1]
+        levels = predictive.bind(
+            fit, Likelihood(job.model, job.trials), "posterior", count, job.fixed
+        )[1]
         rows = predictive.spaced(next(iter(draws.values())).size, count)
         values = [{label: float(v.flat[row]) for label, v in draws.items()} for row in rows]
         pairs = list(zip(levels, values, strict=True))

@@ -11,8 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple
 
-from ...models import devices
-from ...models.compiling import cache_environment
+from ...models import compiling
 from ..jobs import Job
 from . import packing
 
@@ -22,10 +21,14 @@ _ONE_FIT = threading.Lock()
 
 
 class Failure(NamedTuple):
+    """Why a task gave no result."""
+
     reason: str
 
 
 class Task(NamedTuple):
+    """One call for a worker to make."""
+
     function: Callable[..., Any]
     jobs: tuple[Job, ...]
     arguments: tuple[Any, ...]
@@ -39,9 +42,9 @@ def run(
         raise ValueError(f"workers must be a whole number, 1 or more, not {workers!r}.")
     if workers is None:
         # Processes would only fight over one accelerator's memory.
-        workers = 1 if devices.accelerated() else min(devices.cores(), _MOST_WORKERS)
+        workers = 1 if compiling.accelerated() else min(compiling.cores(), _MOST_WORKERS)
     if scheduler is None and min(workers, len(tasks)) <= 1:
-        return zip(tasks, devices.each_fit(_attempt, tasks.values()), strict=True)
+        return zip(tasks, map(_attempt, tasks.values()), strict=True)
     pack = packing.packer()
     pack_model = cache(pack)
     packed = {key: _packed(task, pack, pack_model) for key, task in tasks.items()}
@@ -91,7 +94,7 @@ def _prepare() -> None:
 def _process() -> Any:
     import loky
 
-    environment = {"OPENBLAS_NUM_THREADS": "1", **cache_environment()}
+    environment = {"OPENBLAS_NUM_THREADS": "1", **compiling.cache_environment()}
     # The timeout ends a worker whose study was killed.
     return loky.ProcessPoolExecutor(1, timeout=30, env=environment, initializer=_prepare)
 

@@ -12,6 +12,8 @@ from scipy import special
 
 
 class Selection(NamedTuple):
+    """The result of random-effects model selection."""
+
     frequency: np.ndarray
     """[model]: the expected share of subjects that follow it."""
     exceedance: np.ndarray

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ..candidates import Candidates, named
-from ..entry import FitWarning, in_turn
+from ..entry import in_turn
 from ..jobs import Job, plan
 from ..progress import Progress
-from ..results import Fit, Fits
+from ..results import Fit, Fits, FitWarning
 from ..sampling.convergence import Goal
-from . import runner, shelf
+from . import runner, study_folder
 from .findings import Study
 from .identity import digests
 from .recovery import MOST_DATASETS, recover
@@ -75,13 +75,13 @@ def study(
             jobs[name] = plan(candidate, trials)
         except ValueError as error:
             raise ValueError(f"Model '{name}': {error}") from None
-    if len({one.model.definition.scoring for one in candidates.values()}) > 1:
+    if len({one.model.scoring for one in candidates.values()}) > 1:
         raise ValueError(
             "Give all the models the same confidence and response_step, to compare them."
         )
     folder = None if out is None else Path(out)
     if folder:
-        shelf.claim(folder, overwrite)
+        study_folder.claim(folder, overwrite)
     where: dict[str, Any] = {"workers": workers, "scheduler": scheduler, "progress": progress}
     fits, failures = _fit_all(jobs, goal, folder, **where)
 
@@ -120,7 +120,7 @@ def _fit_all(
 ) -> tuple[dict[str, Fit | Fits], dict[tuple[str, Any], str]]:
     """The fits by model, and the reason for each (model, subject) that has none."""
     every = {(name, job.subject): job for name, own in jobs.items() for job in own}
-    kept = out and shelf.Shelf(out, jobs, digests(every.values(), goal))
+    kept = out and study_folder.StudyFolder(out, jobs, digests(every.values(), goal))
     done = {key: fit for key, job in every.items() if kept and (fit := kept.find(job))}
     tasks: dict[Any, runner.Task] = {
         key: runner.Task(_fit_one, (job,), (goal, len(jobs[key[0]]) > 1))
@@ -135,7 +135,7 @@ def _fit_all(
             if isinstance(tree, runner.Failure):
                 failures[key] = tree.reason
             else:
-                done[key] = kept.keep(job, tree) if kept else shelf.fit_of(job, tree)
+                done[key] = kept.keep(job, tree) if kept else study_folder.fit_of(job, tree)
             whose = f", subject {key[1]}" * (key[1] is not None)
             ended = "Failed" if key in failures else "Fitted"
             shown.tell(f"{ended} {key[0]}{whose} ({len(done) + len(failures)} of {len(every)})")

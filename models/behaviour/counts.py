@@ -8,10 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..program import Arguments, Site
-from ..world import Values, size, split
+from ..generative.program import Arguments, Site
+from ..generative.world import Values, size, split
+from ..numerics.compiling import pytree, static
+from ..responses.reproductions import Mixture
 from . import roots
-from .route import Group, Mixture, Setup, TrialByTrial, example, pytree, static
+from .route import Group, Integrand, TrialByTrial, example
 
 _VALUES = {1: (48, 96, 256, 1024, 4096), 2: (24, 40, 64, 128, 384)}
 """How many values each of one or two measurements takes. Wider ranges skip evenly."""
@@ -21,9 +23,11 @@ _MOST_COMBINATIONS = 1024
 
 @pytree
 class Counts(TrialByTrial):
+    """The route that enumerates discrete measurements."""
+
     name = "enumeration of the measurements"
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     groups: list[Group]
 
     @staticmethod
@@ -34,13 +38,13 @@ class Counts(TrialByTrial):
 
     @property
     def count(self) -> int:
-        sources = self.setup.world.sources(example(self.groups[-1]))
-        return math.prod(_widths(sources, self.setup.level))
+        sources = self.integrand.world.sources(example(self.groups[-1]))
+        return math.prod(_widths(sources, self.integrand.resolution))
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array | Mixture:
-        setup, world = self.setup, self.setup.world
+        integrand, world = self.integrand, self.integrand.world
         sources = world.sources(arguments)
-        widths = np.array(_widths(sources, setup.level))
+        widths = np.array(_widths(sources, integrand.resolution))
 
         def quantiles(z: float) -> Array:
             trace = world.run(arguments, stimuli, split(jnp.full(len(widths), z), sources))
@@ -52,23 +56,28 @@ class Counts(TrialByTrial):
             ]
             return jnp.concatenate([end.ravel() for end in ends])
 
-        low, high = quantiles(-_REACH[setup.level]), quantiles(_REACH[setup.level])
+        low, high = (
+            quantiles(-_REACH[integrand.resolution]),
+            quantiles(_REACH[integrand.resolution]),
+        )
         stride = (high - low) // widths + 1
         points = low + stride * np.indices(tuple(widths)).reshape(len(widths), -1).T
 
         def one(values: Array) -> tuple[Array, Array]:
             seen, log_chance = world.weigh(arguments, {**stimuli, **split(values, sources)}, {})
-            return setup.mind.variable(arguments, seen), log_chance
+            return integrand.decision.variable(arguments, seen), log_chance
 
         variable, log_chance = jax.vmap(one)(jnp.minimum(points, high))
         weight = jax.nn.softmax(log_chance, where=(points <= high).all(1))
-        if setup.mind.report == "estimate":
-            return Mixture(weight, variable, setup.motor_noise(arguments, variable) + 1e-50)
-        margin = jax.vmap(roots.margins, (0, None))(variable, setup.mind.thresholds(arguments))
-        return setup.responses(margin, arguments.get("decision_noise"), weight)
+        if integrand.decision.response.continuous:
+            return Mixture(weight, variable, integrand.motor_noise(arguments, variable) + 1e-50)
+        margin = jax.vmap(roots.margins, (0, None))(
+            variable, integrand.decision.thresholds(arguments)
+        )
+        return integrand.responses(margin, arguments.get("decision_noise"), weight)
 
 
-def _widths(sources: list[Site], level: int) -> list[int]:
+def _widths(sources: list[Site], resolution: int) -> list[int]:
     """How many values each number among the sources takes."""
-    most = _VALUES.get(size(sources), (_MOST_COMBINATIONS + 1,) * 5)[level]
+    most = _VALUES.get(size(sources), (_MOST_COMBINATIONS + 1,) * 5)[resolution]
     return [min(len(s.values or ()) or most, most) for s in sources for _ in range(size([s]))]

@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .. import noises
-from ..design import Design, Levels, blocks, look_up
-from ..world import Values
+from ..generative import noises
+from ..generative.world import Values
+from ..numerics.compiling import pytree, static
+from ..trials.design import Design, Levels, blocks, look_up
 from . import roots
-from .route import Route, Setup, between, blockwise, pytree, static
+from .route import Integrand, Route, between, blockwise
 
 _NODES = (64, 160, 400, 1000, 2500)
 _ROOTS = (2, 6, 16, 40, 100)
@@ -25,10 +26,13 @@ _ONE = {"set_size": 1}
 
 @pytree
 class Crossings(Route):
+    """The route for one measurement, or for the maximum over independent items."""
+
     name = "criterion crossings"
     grain = 128
+    exact = kinked = True
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     stimuli: Values
     """[block, slot]: the items of all trials, in blocks that share their arguments."""
     cell: Array
@@ -39,25 +43,31 @@ class Crossings(Route):
     """[item, trial]: where a trial's items are among the slots, and −1 for padding."""
 
     @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> Route:
         cell, index, _ = design.cells()
         rows, place = blocks(cell)
         items = np.full(design.shown.shape, -1)
         items[design.shown] = place
         stimuli = {name: design.per_item(values)[rows] for name, values in design.stimuli.items()}
-        return cls(setup, stimuli, cell[rows[:, 0]], index, items.T)  # type: ignore[arg-type]
+        return cls(integrand, stimuli, cell[rows[:, 0]], index, items.T)  # type: ignore[arg-type]
 
     def rows(self, trials: np.ndarray) -> np.ndarray:
         return np.asarray(self.items[0])[trials] if len(self.items) == 1 else trials
 
     @property
     def work(self) -> float:
-        level, terms = self.setup.level, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE)
+        resolution, terms = (
+            self.integrand.resolution,
+            self.integrand.terms(dict.fromkeys(self.index, 0.0) | _ONE),
+        )
         slots = next(iter(self.stimuli.values())).size
-        return len(self.index["lapse"]) * 3 * _NODES[level] * terms + 30 * _ROOTS[level] * slots
+        return (
+            len(self.index["lapse"]) * 3 * _NODES[resolution] * terms
+            + 30 * _ROOTS[resolution] * slots
+        )
 
     def __call__(self, levels: Levels) -> Array:
-        setup, period = self.setup, self.setup.period
+        integrand, period = self.integrand, self.integrand.period
         cells, count = look_up(levels, self.index), len(self.index["lapse"])
         centre, width = jax.vmap(self._noise)(
             look_up(cells, dict.fromkeys(cells, self.cell)), self.stimuli
@@ -72,7 +82,9 @@ class Crossings(Route):
         if period is None and width.shape == centre.shape and width.shape[1] > 1:
             nearest = jnp.min(jnp.abs(centre) + width, axis=1)
             unit = jax.lax.stop_gradient(jax.ops.segment_min(nearest, self.cell, count))
-        cost = _NODES[setup.level] * max(64, setup.terms(dict.fromkeys(cells, 0.0) | _ONE))
+        cost = _NODES[integrand.resolution] * max(
+            64, integrand.terms(dict.fromkeys(cells, 0.0) | _ONE)
+        )
         regions = blockwise(self._regions, (cells, low, high, unit), cost)
 
         def per_block(table: Array) -> Array:
@@ -85,7 +97,7 @@ class Crossings(Route):
 
         above = jax.vmap(lambda region: region.mass(cdf))(jax.tree.map(per_block, regions))
         above = above.reshape(len(above), -1)
-        if setup.mind.report != "choice":
+        if not integrand.decision.response.by_criteria:
             return above.T
         if len(self.items) == 1:
             return between(1 - above.T)
@@ -96,7 +108,7 @@ class Crossings(Route):
         """One block's centres [slot], and its widths: [slot], or [1] if they are all one."""
 
         def one(own: Values) -> tuple[Array, Array]:
-            (centre,), (width,) = self.setup.world.noise({**arguments, "set_size": 1}, own)
+            (centre,), (width,) = self.integrand.world.noise({**arguments, "set_size": 1}, own)
             return centre, width
 
         try:
@@ -107,7 +119,7 @@ class Crossings(Route):
 
     def _regions(self, cell: tuple[Values, Array, Array, Array | None]) -> roots.Positive:
         """Noise that grows with the stimulus has a `unit`: nodes are even in asinh(x / unit)."""
-        setup, (arguments, low, high, unit) = self.setup, cell
+        integrand, (arguments, low, high, unit) = self.integrand, cell
         arguments = {**arguments, **_ONE}
 
         def at(t: Any) -> Array:
@@ -116,10 +128,10 @@ class Crossings(Route):
         if unit is not None:
             low, high = jnp.arcsinh(low / unit), jnp.arcsinh(high / unit)
         found = roots.regions(
-            lambda t: setup.variable_at(arguments, at(t)),
-            setup.mind.thresholds(arguments),
-            low + (high - low) * np.linspace(0, 1, _NODES[setup.level]),
-            _ROOTS[setup.level],
-            smooth=setup.mind.rule is None,
+            lambda t: integrand.variable_at(arguments, at(t)),
+            integrand.decision.thresholds(arguments),
+            low + (high - low) * np.linspace(0, 1, _NODES[integrand.resolution]),
+            _ROOTS[integrand.resolution],
+            smooth=integrand.decision.rule is None,
         )
         return found._replace(roots=at(found.roots))

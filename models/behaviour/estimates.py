@@ -14,13 +14,15 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from ..design import Design, Levels, look_up
-from ..noises import wrap
-from ..program import Arguments
-from ..quantiles import FARTHEST
-from ..world import Values, split
+from ..generative.noises import wrap
+from ..generative.program import Arguments
+from ..generative.quantiles import FARTHEST
+from ..generative.world import Values, split
+from ..numerics.compiling import pytree, static
+from ..responses.reproductions import Mixture
+from ..trials.design import Design, Levels, look_up
 from .interpolation import Bucket, cubic_weights, probes_for
-from .route import Group, Mixture, Route, Setup, TrialByTrial, blockwise, example, pytree, static
+from .route import Group, Integrand, Route, TrialByTrial, blockwise, example
 
 _TABLE = (32, 96, 320, 1000)
 _PROBES = (16, 32, 128, 384)
@@ -37,7 +39,7 @@ class Estimates(TrialByTrial):
 
     name = "quadrature over the measurement"
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     groups: list[Group]
 
     @property
@@ -45,23 +47,26 @@ class Estimates(TrialByTrial):
         return 2 * len(self._nodes())
 
     def _nodes(self) -> np.ndarray:
-        (site,) = self.setup.world.sources(example(self.groups[0]))
+        (site,) = self.integrand.world.sources(example(self.groups[0]))
         far = site.circular or site.family is dist.Normal
-        return _nodes((_REACH if far else _SHORTER_REACH)[self.setup.level], self.setup.level)
+        return _nodes(
+            (_REACH if far else _SHORTER_REACH)[self.integrand.resolution],
+            self.integrand.resolution,
+        )
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Mixture:
-        setup, z = self.setup, self._nodes()
-        sources = setup.world.sources(arguments)
+        integrand, z = self.integrand, self._nodes()
+        sources = integrand.world.sources(arguments)
 
         @jax.jit
         def read(z: Array) -> Array:
             def at(z: Array) -> Array:
-                seen = setup.world.sense(arguments, stimuli, split(z[None], sources))
-                return _candidates(setup, arguments, seen)
+                seen = integrand.world.sense(arguments, stimuli, split(z[None], sources))
+                return _candidates(integrand, arguments, seen)
 
-            return jnp.moveaxis(blockwise(at, z, setup.terms(arguments)), 1, 0)[:, None]
+            return jnp.moveaxis(blockwise(at, z, integrand.terms(arguments)), 1, 0)[:, None]
 
-        parts = (a[0, ..., None] for a in _widened(setup, arguments, read, z))
+        parts = (a[0, ..., None] for a in _widened(integrand, arguments, read, z))
         return Mixture(*(a[0] for a in _mixture(z, *parts)))
 
 
@@ -73,7 +78,7 @@ class TabulatedEstimates(Route):
     name = Estimates.name
     grain = 64
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     index: Values
     """[cell]"""
     probes: Array
@@ -81,32 +86,47 @@ class TabulatedEstimates(Route):
     trials: Bucket
 
     @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        if setup.level >= len(_TABLE):
-            return Estimates.plan(setup, design, reference)
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> Route:
+        if integrand.resolution >= len(_TABLE):
+            return Estimates.plan(integrand, design, reference)
         cell, index, _ = design.cells()
-        stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
-        probes, rows, weights = probes_for(stimulus, cell, _PROBES[setup.level], focused=False)
+        stimulus = design.per_item(design.stimuli[integrand.world.stimulus[0]])
+        probes, rows, weights = probes_for(
+            stimulus, cell, _PROBES[integrand.resolution], focused=False
+        )
         rows = rows + cell[:, None] * probes.shape[1]
-        return cls(setup, index, probes, Bucket.of(rows[:, None], weights[:, None], design.shown))  # type: ignore[arg-type]
+        trials = Bucket.of(rows[:, None], weights[:, None], design.shown)
+        return cls(integrand, index, probes, trials)  # type: ignore[arg-type]
 
     @property
     def work(self) -> float:
-        level, terms = self.setup.level, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE)
-        return len(self.probes) * _TABLE[level] * terms + 5000 * self.trials.weights.shape[-1]
+        resolution, terms = (
+            self.integrand.resolution,
+            self.integrand.terms(dict.fromkeys(self.index, 0.0) | _ONE),
+        )
+        return len(self.probes) * _TABLE[resolution] * terms + 5000 * self.trials.weights.shape[-1]
 
     def __call__(self, levels: Levels) -> Mixture:
-        level = self.setup.level
-        z, cells = _nodes(_REACH[level], level), (look_up(levels, self.index), self.probes)
-        cost = _TABLE[level] * max(256, self.setup.terms(dict.fromkeys(self.index, 0.0) | _ONE))
+        resolution = self.integrand.resolution
+        z, cells = (
+            _nodes(_REACH[resolution], resolution),
+            (look_up(levels, self.index), self.probes),
+        )
+        cost = _TABLE[resolution] * max(
+            256, self.integrand.terms(dict.fromkeys(self.index, 0.0) | _ONE)
+        )
         found = blockwise(lambda cell: self._cell(cell[0], cell[1], z), cells, cost)
         found = tuple(jnp.moveaxis(a.reshape(-1, *a.shape[2:]), 0, -1) for a in found)
         return self.trials.map(lambda *a: _mixture(z, *(b[0] for b in a)), found, (0.0,) * 4)
 
     def _cell(self, values: Values, probes: Array, z: np.ndarray) -> tuple[Array, ...]:
-        setup, count, arguments = self.setup, _TABLE[self.setup.level], {**values, **_ONE}
-        (name,) = setup.world.stimulus
-        centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s}))(probes)
+        integrand, count, arguments = (
+            self.integrand,
+            _TABLE[self.integrand.resolution],
+            {**values, **_ONE},
+        )
+        (name,) = integrand.world.stimulus
+        centre, width = jax.vmap(lambda s: integrand.world.noise(arguments, {name: s}))(probes)
         # The table is even in asinh(x / unit), to suit noise that grows over decades.
         unit = jnp.abs(centre) + width
         unit = jax.lax.stop_gradient(
@@ -115,7 +135,9 @@ class TabulatedEstimates(Route):
         span = jax.lax.stop_gradient(jnp.arcsinh((centre + width * z[[0, -1]]) / unit))
         low, step = span.min(), jnp.ptp(span) / (count - 1)
         table = jax.vmap(
-            lambda x: _candidates(setup, arguments, setup.world.unflatten(arguments, x[None]))
+            lambda x: _candidates(
+                integrand, arguments, integrand.world.unflatten(arguments, x[None])
+            )
         )(unit * jnp.sinh(low + step * np.arange(count)))
 
         def read(z: Any) -> Array:
@@ -124,25 +146,25 @@ class TabulatedEstimates(Route):
             near = table[start[..., None] + np.arange(4)]
             return jnp.moveaxis(jnp.sum(weights[..., None, None] * near, axis=2), 2, 0)
 
-        return _widened(setup, arguments, read, z)
+        return _widened(integrand, arguments, read, z)
 
 
 _ONE = {"set_size": 1}
 
 
-def _nodes(reach: float, level: int) -> np.ndarray:
-    return np.linspace(-reach, reach, 2 * round(reach / _SPACING[level]) + 1)
+def _nodes(reach: float, resolution: int) -> np.ndarray:
+    return np.linspace(-reach, reach, 2 * round(reach / _SPACING[resolution]) + 1)
 
 
-def _candidates(setup: Setup, arguments: Arguments, seen: Values) -> Array:
+def _candidates(integrand: Integrand, arguments: Arguments, seen: Values) -> Array:
     """Candidate estimates and their log heights: [2, candidate]."""
-    if setup.mind.rule is not None:
-        return jnp.array([[setup.mind.variable(arguments, seen)], [0.0]])
-    return jnp.stack(setup.mind.estimates(arguments, seen))
+    if integrand.decision.rule is not None:
+        return jnp.array([[integrand.decision.variable(arguments, seen)], [0.0]])
+    return jnp.stack(integrand.decision.estimates(arguments, seen))
 
 
 def _widened(
-    setup: Setup, arguments: Arguments, read: Callable[[Any], Array], z: np.ndarray
+    integrand: Integrand, arguments: Arguments, read: Callable[[Any], Array], z: np.ndarray
 ) -> tuple[Array, ...]:
     """Estimate, kernel width, lead and the lead's scale: four of [probe, node, candidate].
 
@@ -152,12 +174,12 @@ def _widened(
     def gaps(estimate: Array) -> Array:
         """The harmonic mean of the steps to either side, so that a jump widens nothing."""
         step = jnp.diff(estimate, axis=1)
-        step = step if setup.mind.period is None else wrap(step, setup.mind.period)
+        step = step if integrand.decision.period is None else wrap(step, integrand.decision.period)
         step = jnp.pad(jnp.abs(step) + 1e-100, ((0, 0), (1, 1), (0, 0)), "edge")
         return 2 * step[:, 1:] * (step[:, :-1] / (step[:, 1:] + step[:, :-1]))
 
     plain = jax.lax.stop_gradient(read(z)[0])
-    filled = setup.motor_noise(arguments, plain) / gaps(plain)
+    filled = integrand.motor_noise(arguments, plain) / gaps(plain)
     least = _BLUR_AT_A_JUMP**2 * (plain.shape[-1] > 1)
     needed = jax.lax.stop_gradient(jnp.sqrt(jnp.maximum(_BLUR**2 - filled**2, least)))
     # The far tails widen their own nodes, for they hold too little mass to change the variance.
@@ -166,7 +188,7 @@ def _widened(
     estimate, height = read(shrink * z)
 
     gap = gaps(estimate) * jnp.maximum(blur, needed) / shrink
-    sd = jnp.sqrt(setup.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
+    sd = jnp.sqrt(integrand.motor_noise(arguments, estimate) ** 2 + gap**2 + 1e-100)
     lead = height - height.mean(-1, keepdims=True)
     change = jnp.asarray(jnp.gradient(lead, axis=1))
     # A logistic of this scale has the kernel's variance.

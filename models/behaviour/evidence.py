@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from .. import noises
-from ..compiling import jit_once, kept
-from ..program import Arguments, elementary
-from ..world import Values
+from ..generative import noises
+from ..generative.program import Arguments, elementary
+from ..generative.world import Values
+from ..numerics.compiling import computed_once, jit_once, pytree, static
 from .interpolation import cubic_weights
-from .route import Setup, pytree, static
+from .route import Integrand
 
 MOST_PROBES = (64, 64, 64, 96, 160)
 """The most stimuli that a `GammaTable` holds."""
@@ -26,8 +26,10 @@ _NO_INFORMATION = 1e-30
 
 
 class Histogram(NamedTuple):
+    """The distribution of an item's decision variable."""
+
     edges: Array
-    """[bin + 1]: the variable at the bins' ends, in `Setup.unit`. It need not be in order."""
+    """[bin + 1]: the variable at the bins' ends, in `Integrand.unit`. It need not be in order."""
     mass: Array
     """[stimulus, bin]"""
 
@@ -47,22 +49,30 @@ class Histogram(NamedTuple):
 
 
 def histogram(
-    setup: Setup, arguments: Arguments, probes: Array, focus: Array, known: Values | None = None
+    integrand: Integrand,
+    arguments: Arguments,
+    probes: Array,
+    focus: Array,
+    known: Values | None = None,
 ) -> Histogram:
     """Cut the measurement axis into bins, finest where the variable passes `focus`."""
-    count, (name,) = _BINS[setup.level], setup.world.stimulus
-    centre, width = jax.vmap(lambda s: setup.world.noise(arguments, {name: s, **(known or {})}))(
-        probes
-    )
-    low, high = noises.span(centre, width, setup.period)
+    count, (name,) = _BINS[integrand.resolution], integrand.world.stimulus
+    centre, width = jax.vmap(
+        lambda s: integrand.world.noise(arguments, {name: s, **(known or {})})
+    )(probes)
+    low, high = noises.span(centre, width, integrand.period)
     even = jnp.linspace(0, 1, count + 1)
     variable = jax.jit(
-        jax.vmap(lambda y: setup.variable_at(arguments, low + (high - low) * y, known) / setup.unit)
+        jax.vmap(
+            lambda y: (
+                integrand.variable_at(arguments, low + (high - low) * y, known) / integrand.unit
+            )
+        )
     )
 
     def adapt(y: Array, _: None) -> tuple[Array, None]:
-        excess = kept(variable(y) - focus)
-        rise = jnp.diff(kept(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess)))
+        excess = computed_once(variable(y) - focus)
+        rise = jnp.diff(computed_once(jnp.arctan((excess + 1) / 2.5) + 0.1 * jnp.arcsinh(excess)))
         length = jnp.diff(y) + 1e-15
         # At a peak the variable hardly changes, yet its density is infinite: follow curvature too.
         turn = jnp.abs(jnp.diff(rise / length))
@@ -72,8 +82,8 @@ def histogram(
         return jax.lax.stop_gradient(jnp.interp(even, jnp.append(0, effort), y)), None
 
     y = jax.lax.stop_gradient(jax.lax.scan(adapt, even, length=3)[0])
-    below = noises.cdf(low + (high - low) * y - centre, width, setup.period)
-    return Histogram(kept(variable(y)), jnp.diff(kept(below), axis=1))
+    below = noises.cdf(low + (high - low) * y - centre, width, integrand.period)
+    return Histogram(computed_once(variable(y)), jnp.diff(computed_once(below), axis=1))
 
 
 def ladder(fineness: float, extra: float = 0.0) -> np.ndarray:
@@ -97,7 +107,7 @@ class GammaTable:
     values of the site, and the parameters set no more than the weight of each value.
     """
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     edges: Array
     mass: Array
     """[stimulus, bin, value]"""
@@ -105,8 +115,8 @@ class GammaTable:
     """The site's mean under the reference parameters."""
 
     @classmethod
-    def build(cls, setup: Setup, reference: Values, probes: np.ndarray) -> "GammaTable":
-        fineness, sharp = _FINENESS[setup.level], setup.pooling in (None, "max")
+    def build(cls, integrand: Integrand, reference: Values, probes: np.ndarray) -> "GammaTable":
+        fineness, sharp = _FINENESS[integrand.resolution], integrand.pooling in (None, "max")
         edges = ladder(fineness, _SHARP_LADDER if sharp else 0)
         # At one threshold, a row has a cusp where the variable's peak passes it. Sampling the cusp
         # would alias, so each row is then a weighted mean of several.
@@ -114,8 +124,8 @@ class GammaTable:
         y, position = np.linspace(*_LOG_RANGE, 2001), np.arange((count - 1) * each + 1) / each
         nodes = np.interp(position, _position(y, fineness, np), y)
         # Fixed shapes let the coarser levels share one compiled function.
-        padded, rows = np.resize(probes, MOST_PROBES[setup.level]), []
-        setup_of_rows = setup.at(1 + (setup.level > 2))
+        padded, rows = np.resize(probes, MOST_PROBES[integrand.resolution]), []
+        setup_of_rows = integrand.at(1 + (integrand.resolution > 2))
         for chunk in np.resize(nodes, (-(-len(nodes) // _CHUNK), _CHUNK)):
             (ends, mass), unit = jax.device_get(_tabulate(setup_of_rows, reference, padded, chunk))
             found = map(Histogram, ends, mass[:, : len(probes)])
@@ -124,11 +134,13 @@ class GammaTable:
         gap = np.abs(position - np.arange(count)[:, None])
         kernel = (gap - 1) * (gap - 2) * np.where(gap < 1, (gap + 1) / 2, (3 - gap) / 6) * (gap < 2)
         below = np.tensordot(kernel / kernel.sum(1, keepdims=True), rows[: len(nodes)], 1)
-        mass = np.diff(below, prepend=0.0, append=1.0).astype(float if setup.level > 1 else "f4")
-        return cls(setup, edges, np.ascontiguousarray(np.moveaxis(mass, 0, -1)), unit)  # type: ignore[arg-type]
+        mass = np.diff(below, prepend=0.0, append=1.0).astype(
+            float if integrand.resolution > 1 else "f4"
+        )
+        return cls(integrand, edges, np.ascontiguousarray(np.moveaxis(mass, 0, -1)), unit)  # type: ignore[arg-type]
 
     def histogram(self, arguments: Arguments) -> Histogram:
-        (shape, mean), rows = _gamma(self.setup, arguments), self.mass.shape[-1]
+        (shape, mean), rows = _gamma(self.integrand, arguments), self.mass.shape[-1]
         centre, frozen = jnp.log(mean / self.unit), jax.lax.stop_gradient(shape)
         low = jax.lax.stop_gradient(centre) - 6 / jnp.sqrt(frozen) - 16 / frozen
         high = jax.lax.stop_gradient(centre) + jnp.log1p(6 / jnp.sqrt(frozen) + 16 / frozen)
@@ -137,14 +149,16 @@ class GammaTable:
         y = low + step * (np.arange(count) + 0.5)
         log_density = shape * (y - centre - jnp.expm1(y - centre)) + _log_gamma_peak(shape)
         chance = step * jnp.exp(log_density)
-        position = _position(jnp.minimum(y, _LOG_RANGE[1]), _FINENESS[self.setup.level], jnp)
+        position = _position(
+            jnp.minimum(y, _LOG_RANGE[1]), _FINENESS[self.integrand.resolution], jnp
+        )
         start, weights = cubic_weights(position, rows)
         where = start[:, None] + np.arange(4)
         weight = jnp.zeros(rows).at[where].add(weights * chance[:, None])
         # Whatever lies below the table carries no information, like its first row.
         weight = weight.at[0].add(1 - chance.sum())
         mass = self.mass @ weight.astype(self.mass.dtype)
-        return Histogram(self.edges + offset(self.setup, arguments), mass.astype(float))
+        return Histogram(self.edges + offset(self.integrand, arguments), mass.astype(float))
 
 
 _LOG_RANGE = (-24.0, 12.0)
@@ -170,28 +184,28 @@ def _log_gamma_peak(shape: Array) -> Array:
     return jnp.where(shape < 1e4, exact, 0.5 * jnp.log(shape / (2 * np.pi)) - 1 / (12 * shape))
 
 
-def _gamma(setup: Setup, arguments: Arguments) -> tuple[Array, Array]:
+def _gamma(integrand: Integrand, arguments: Arguments) -> tuple[Array, Array]:
     """The known site's shape and mean."""
-    gamma = elementary(setup.world.run(arguments, {}, {})[setup.world.known[0]]["fn"])
+    gamma = elementary(integrand.world.run(arguments, {}, {})[integrand.world.known[0]]["fn"])
     return jnp.reshape(gamma.concentration, ()), jnp.reshape(gamma.mean, ())
 
 
-def offset(setup: Setup, arguments: Arguments) -> Array:
+def offset(integrand: Integrand, arguments: Arguments) -> Array:
     """The variable at one fixed, uninformative measurement."""
-    known = {setup.world.known[0]: jnp.full(1, _NO_INFORMATION)}
-    return setup.variable_at(arguments, jnp.zeros(()), known) / setup.unit
+    known = {integrand.world.known[0]: jnp.full(1, _NO_INFORMATION)}
+    return integrand.variable_at(arguments, jnp.zeros(()), known) / integrand.unit
 
 
 @partial(jit_once, static_argnums=0)
 def _tabulate(
-    setup: Setup, reference: Values, probes: Array, nodes: Array
+    integrand: Integrand, reference: Values, probes: Array, nodes: Array
 ) -> tuple[Histogram, Array]:
     arguments = {**reference, "set_size": 1}
-    zero, unit = offset(setup, arguments), _gamma(setup, arguments)[1]
+    zero, unit = offset(integrand, arguments), _gamma(integrand, arguments)[1]
 
     def row(y: Array) -> Histogram:
-        known = {setup.world.known[0]: unit * jnp.exp(y)[None]}
-        edges, mass = histogram(setup, arguments, probes, zero + 2, known)
+        known = {integrand.world.known[0]: unit * jnp.exp(y)[None]}
+        edges, mass = histogram(integrand, arguments, probes, zero + 2, known)
         return Histogram(edges - zero, mass)
 
     return jax.vmap(row)(nodes), unit

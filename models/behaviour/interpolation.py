@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import distinct_rows
-from .route import in_blocks, pytree, static
+from ..numerics.compiling import pytree, static
+from ..trials.design import distinct_rows
+from .route import in_blocks
 
 _MOST_DENSE = 128
 

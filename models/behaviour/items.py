@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import Design, Levels, look_up
-from ..world import Values
+from ..generative.world import Values
+from ..numerics.compiling import pytree, static
+from ..trials.design import Design, Levels, look_up
 from .evidence import MOST_PROBES, GammaTable, histogram
 from .interpolation import Bucket, probes_for
 from .pooling import POOLINGS, Summary
-from .route import Route, Setup, between, blockwise, join, pytree, static
+from .route import Integrand, Route, between, blockwise, join
 
 _PROBES = (20, 28, 44, 128, 512)
 _JITTERS = (9, 19, 41, 81, 161)
@@ -24,11 +25,14 @@ _MOST_RUNGS_PER_GRADIENT = 100_000
 
 @pytree
 class Items(Route):
+    """The route that pools the distributions of independent items' evidence."""
+
     name = "independent items"
+    affordable = True
     floor = 1e-5
     grain = 32
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     index: Values
     """[cell]"""
     set_size: Array
@@ -39,23 +43,25 @@ class Items(Route):
     table: GammaTable | None
 
     @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> Route:
         cell, index, set_size = design.cells()
-        stimulus = design.per_item(design.stimuli[setup.world.stimulus[0]])
-        count, table, focused = _PROBES[setup.level], None, setup.pooling is not None
-        if setup.world.known:
+        stimulus = design.per_item(design.stimuli[integrand.world.stimulus[0]])
+        count, table, focused = _PROBES[integrand.resolution], None, integrand.pooling is not None
+        if integrand.world.known:
             shared, rows, weights = probes_for(
-                stimulus, 0 * cell, min(count, MOST_PROBES[setup.level]), focused
+                stimulus, 0 * cell, min(count, MOST_PROBES[integrand.resolution]), focused
             )
             arguments = {name: reference[name][where[0]] for name, where in index.items()}
-            table = GammaTable.build(setup, arguments, shared[0])
+            table = GammaTable.build(integrand, arguments, shared[0])
             probes = np.repeat(shared, len(set_size), axis=0)
         else:
             probes, rows, weights = probes_for(stimulus, cell, count, focused)
 
         all_rows = np.zeros((*design.shown.shape, rows.shape[1]), int)
         # Single precision is far finer than the two coarsest levels, and twice as fast.
-        all_weights = np.zeros(all_rows.shape, np.float64 if setup.level > 1 else np.float32)
+        all_weights = np.zeros(
+            all_rows.shape, np.float64 if integrand.resolution > 1 else np.float32
+        )
         all_rows[design.shown] = rows + cell[:, None] * probes.shape[1]
         all_weights[design.shown] = weights
         kind = design.set_size
@@ -66,7 +72,7 @@ class Items(Route):
             width = design.set_size[trials].max()
             parts = (a[trials, :width] for a in (all_rows, all_weights, design.shown))
             buckets.append(Bucket.of(*parts))
-        return cls(setup, index, 1.0 * set_size, probes, buckets, table)  # type: ignore[arg-type]
+        return cls(integrand, index, 1.0 * set_size, probes, buckets, table)  # type: ignore[arg-type]
 
     @property
     def tolerance(self) -> float:
@@ -76,27 +82,27 @@ class Items(Route):
     def costly(self) -> bool:
         """Only localization at equal precision: the others are too far from polynomials."""
         items = sum(bucket.width * bucket.weights.shape[-1] for bucket in self.buckets)
-        rungs = items * POOLINGS["argmax"](self.setup.level).size
-        located = self.setup.pooling == "argmax" and self.table is None
+        rungs = items * POOLINGS["argmax"](self.integrand.resolution).size
+        located = self.integrand.pooling == "argmax" and self.table is None
         return located and rungs > _MOST_RUNGS_PER_GRADIENT
 
     def __call__(self, levels: Levels) -> Array:
-        setup = self.setup
-        pooling = POOLINGS[setup.pooling or "max"](setup.level)
+        integrand = self.integrand
+        pooling = POOLINGS[integrand.pooling or "max"](integrand.resolution)
         # One measurement needs no pooling, and takes its decision noise exactly.
-        alone = [bucket.width == 1 and setup.pooling != "argmax" for bucket in self.buckets]
-        if setup.pooling == "sum" and self.table is None and not all(alone):
+        alone = [bucket.width == 1 and integrand.pooling != "argmax" for bucket in self.buckets]
+        if integrand.pooling == "sum" and self.table is None and not all(alone):
             alone = [False] * len(alone)
         noisy = "decision_noise" in self.index
-        z = np.linspace(-4.5, 4.5, _JITTERS[setup.level]) if noisy else np.zeros(1)
+        z = np.linspace(-4.5, 4.5, _JITTERS[integrand.resolution]) if noisy else np.zeros(1)
 
         def summarize(cell: tuple[Values, Array, Array]) -> tuple[Summary, Summary]:
             arguments, set_size = {**cell[0], "set_size": 1}, cell[1]
-            thresholds = setup.mind.thresholds(arguments) / setup.unit
-            blur = cell[0]["decision_noise"] / setup.unit if noisy else None
+            thresholds = integrand.decision.thresholds(arguments) / integrand.unit
+            blur = cell[0]["decision_noise"] / integrand.unit if noisy else None
             if self.table is None:
-                shift = jnp.log(set_size) * (setup.pooling == "sum")
-                item = histogram(setup, arguments, cell[2], thresholds.mean() + shift)
+                shift = jnp.log(set_size) * (integrand.pooling == "sum")
+                item = histogram(integrand, arguments, cell[2], thresholds.mean() + shift)
             else:
                 item = self.table.histogram(arguments)
             jittered = (thresholds[:, None] + z * (0.0 if blur is None else blur)).ravel()
@@ -104,12 +110,12 @@ class Items(Route):
 
         def pool(*items: Array) -> Array:
             pooled = pooling.pool(*items)
-            if setup.pooling == "argmax":
+            if integrand.pooling == "argmax":
                 return pooled.T
             pooled = pooled.T.reshape(pooled.shape[1], -1, len(z))
             return between(jnp.sum(pooled * jax.nn.softmax(-(z**2) / 2), axis=-1))
 
-        cost = 100 * 3**setup.level * len(z) * pooling.size
+        cost = 100 * 3**integrand.resolution * len(z) * pooling.size
         cells = look_up(levels, self.index), self.set_size, self.probes
         single, summaries = jax.tree.map(
             lambda a: jnp.moveaxis(a.reshape(-1, *a.shape[2:]), 0, -1),

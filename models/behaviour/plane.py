@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 from numpy.polynomial.hermite_e import hermegauss
 
-from ..noises import REACH, normal_cdf
-from ..program import Arguments
-from ..world import Values, size, split
+from ..generative.noises import REACH, normal_cdf
+from ..generative.program import Arguments
+from ..generative.world import Values, size, split
+from ..numerics.compiling import pytree, static
 from . import roots
-from .route import Group, Setup, TrialByTrial, between, example, pytree, static
+from .route import Group, Integrand, TrialByTrial, between, example
 
 _LINES = (7, 16, 40, 100, 250)
 _NODES = (16, 24, 40, 64, 128)
@@ -24,24 +25,35 @@ _COMPASS = np.stack([np.cos(_TURNS), np.sin(_TURNS)], axis=1)
 
 @pytree
 class Plane(TrialByTrial):
+    """The route for one or two measurements with any continuous noise."""
+
     name = "crossings along lines"
 
-    setup: Setup = static()
+    integrand: Integrand = static()
     groups: list[Group]
 
     @property
     def count(self) -> int:
-        level, sources = self.setup.level, self.setup.world.sources(example(self.groups[-1]))
-        return _LINES[level] ** (size(sources) - 1) * (_NODES[level] + 32 * _ROOTS[level])
+        resolution, sources = (
+            self.integrand.resolution,
+            self.integrand.world.sources(example(self.groups[-1])),
+        )
+        return _LINES[resolution] ** (size(sources) - 1) * (
+            _NODES[resolution] + 32 * _ROOTS[resolution]
+        )
 
     def _trial(self, arguments: Arguments, stimuli: Values, _: Any) -> Array:
-        world, mind, level = self.setup.world, self.setup.mind, self.setup.level
-        sources, thresholds = world.sources(arguments), mind.thresholds(arguments)
+        world, decision, resolution = (
+            self.integrand.world,
+            self.integrand.decision,
+            self.integrand.resolution,
+        )
+        sources, thresholds = world.sources(arguments), decision.thresholds(arguments)
         count = size(sources)
 
         @jax.jit
         def variable(z: Array) -> Array:
-            return mind.variable(
+            return decision.variable(
                 arguments, world.sense(arguments, stimuli, split(z[:count], sources))
             )
 
@@ -49,21 +61,21 @@ class Plane(TrialByTrial):
         if count == 2:
             along = _across_the_boundary(lambda z: roots.margins(variable(z), thresholds)[0])
         aside = jnp.array([-along[1], along[0]])
-        offsets, weights = hermegauss(_LINES[level] if count == 2 else 1)
-        nodes = jnp.linspace(-REACH, REACH, _NODES[level])
+        offsets, weights = hermegauss(_LINES[resolution] if count == 2 else 1)
+        nodes = jnp.linspace(-REACH, REACH, _NODES[resolution])
 
         def line(offset: Array) -> Array:
             found = roots.regions(
                 lambda t: variable(t * along + offset * aside),
                 thresholds,
                 nodes,
-                _ROOTS[level],
-                smooth=mind.rule is None,
+                _ROOTS[resolution],
+                smooth=decision.rule is None,
             )
             return jax.vmap(lambda region: region.mass(normal_cdf))(found)
 
         above = weights / weights.sum() @ jax.vmap(line)(jnp.asarray(offsets))
-        return between(1 - above) if mind.report == "choice" else above
+        return between(1 - above) if decision.response.by_criteria else above
 
 
 def _across_the_boundary(margin: Any) -> Array:

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import kept
-from ..series import half_turn
+from ..numerics.compiling import computed_once
+from ..numerics.series import half_turn
 from .evidence import Histogram, ladder
 
 Summary = tuple[Array, ...]
@@ -32,7 +32,7 @@ _CAP = 6.0
 class Max:
     """P(max ≤ c) = Π P(item ≤ c)."""
 
-    level: int
+    resolution: int
     neutral = (1.0,)
     size = 1
 
@@ -51,12 +51,12 @@ class Sum:
     by the Fourier series of Abate and Whitt: Re Σₖ (wₖ / βₖ) Πᵢ φᵢ(βₖ), with βₖ = 5 + iπk.
     """
 
-    level: int
+    resolution: int
     neutral = (1.0, 0.0)
 
     @property
     def size(self) -> int:
-        return _TERMS[self.level]
+        return _TERMS[self.resolution]
 
     def summarize(self, item: Histogram, thresholds: Array, set_size: Array) -> Summary:
         """The real and imaginary parts of φ: two of [stimulus, threshold, term]."""
@@ -91,7 +91,7 @@ def _decay(u: Array, terms: int) -> tuple[Array, Array]:
     fixed = jax.lax.stop_gradient(u)
     cosine, sine = half_turn(fixed * k / 2)
     size = jnp.exp(-_DAMPING * fixed)
-    value = kept(size * (cosine**2 - sine**2)), kept(-2 * size * sine * cosine)
+    value = computed_once(size * (cosine**2 - sine**2)), computed_once(-2 * size * sine * cosine)
     slope = _times(value, (-_DAMPING, -np.pi * k))
     return value[0] + slope[0] * (u - fixed), value[1] + slope[1] * (u - fixed)
 
@@ -101,10 +101,12 @@ def _series(terms: int) -> np.ndarray:
     """wₖ / βₖ. Euler's binomial taper cancels the jump at 0; a wider one tames the ringing."""
     window = np.hanning(max(3, int(0.6 * terms) - 6))[1:-1]
     taper = np.convolve([math.comb(7, n) for n in range(8)], window)
-    kept = np.cumsum(np.append(taper[::-1], np.zeros(terms - len(taper))))[::-1] / taper.sum()
-    kept[0] = 0.5
+    computed_once = (
+        np.cumsum(np.append(taper[::-1], np.zeros(terms - len(taper))))[::-1] / taper.sum()
+    )
+    computed_once[0] = 0.5
     k = np.arange(terms)
-    series = (-1.0) ** k * kept / (_DAMPING + 1j * np.pi * k)
+    series = (-1.0) ** k * computed_once / (_DAMPING + 1j * np.pi * k)
     return series / series.real.sum()
 
 
@@ -123,7 +125,7 @@ def _invert(real: Array, imaginary: Array) -> Array:
 def _invert_jvp(primals: Summary, tangents: Summary) -> tuple[Array, Array]:
     # The slope for one factor is the product over that factor: one pass instead of one per item.
     real, imaginary = primals
-    product = [kept(part) for part in _terms(real, imaginary)]
+    product = [computed_once(part) for part in _terms(real, imaginary)]
     norm = 1 / (real**2 + imaginary**2 + 1e-30)
     slope = _times(product, (real * norm, -imaginary * norm))
     change = slope[0] * tangents[0] - slope[1] * tangents[1]
@@ -133,7 +135,7 @@ def _invert_jvp(primals: Summary, tangents: Summary) -> tuple[Array, Array]:
 @jax.custom_jvp
 def _product(factors: Array) -> Array:
     """Over the first axis, of positive factors."""
-    return kept(reduce(jnp.multiply, factors))
+    return computed_once(reduce(jnp.multiply, factors))
 
 
 _product.defjvps(lambda tangent, product, factors: product * jnp.sum(tangent / factors, axis=0))
@@ -143,16 +145,16 @@ _product.defjvps(lambda tangent, product, factors: product * jnp.sum(tangent / f
 class Argmax:
     """P(item i wins) = ∫ Π_{j≠i} Fⱼ dFᵢ, with each item's CDF F taken on a fixed ladder."""
 
-    level: int
+    resolution: int
     neutral = (1.0, 0.0)
 
     @property
     def size(self) -> int:
-        return len(ladder(_RUNGS[self.level]))
+        return len(ladder(_RUNGS[self.resolution]))
 
     def summarize(self, item: Histogram, thresholds: Array, set_size: Array) -> Summary:
         """F at the foot of each step of the ladder, and its rise: two of [stimulus, step]."""
-        below = jnp.pad(item.below(ladder(_RUNGS[self.level])), ((0, 0), (1, 0)))
+        below = jnp.pad(item.below(ladder(_RUNGS[self.resolution])), ((0, 0), (1, 0)))
         return below, jnp.diff(below, append=1.0)
 
     def pool(self, below: Array, rise: Array) -> Array:

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..design import Design, Levels
-from ..program import Site
-from ..world import Values, size, split
+from ..generative.program import Site
+from ..generative.world import Values, size, split
+from ..trials.design import Design, Levels
 
 PROBES = 48
 """Probes are run in batches of this many, which share compiled code."""

@@ -5,19 +5,19 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import kept
-from ..design import Design, Levels, look_up
-from ..inference.mind import Mind
-from ..noises import normal_cdf, wrap
-from ..program import Arguments, Program
-from ..world import Values, World
+from ..generative.noises import normal_cdf, wrap
+from ..generative.program import Arguments, Program
+from ..generative.world import Values, World
+from ..inference.decision import Decision
+from ..numerics.compiling import computed_once, pytree, static
+from ..trials.design import Design, Levels, look_up
 from . import roots
 
 FINEST = 4
@@ -25,41 +25,29 @@ FINEST = 4
 
 _MOST_TERMS_PER_GRADIENT = 1e6
 _BLOCK = 2**21
-T = TypeVar("T")
-
-
-def static() -> Any:
-    """Mark a field of a `pytree` as part of the code, not of the data."""
-    return dataclasses.field(metadata={"static": True})
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def pytree(cls: type[T]) -> type[T]:
-    """A frozen dataclass that passes through `jit`, so equal shapes share compiled code."""
-    return jax.tree_util.register_dataclass(dataclass(frozen=True)(cls))
 
 
 @dataclass(frozen=True)
-class Setup:
-    """An observer in a world, with what `structure` found out about them."""
+class Integrand:
+    """What Step 3 integrates, p(response | x) p(x | stimulus), and what `structure` found in it."""
 
     world: World
-    mind: Mind
+    decision: Decision
     motor: Program | None = None
     """The standard deviation of a response around the observer's estimate."""
     period: float | None = None
     pooling: str | None = None
     """How independent items make the decision: "sum", "max" or "argmax"; None if they do not."""
     summed: bool = False
-    """Whether `Mind.summed` is the decision variable, for a route that does not pool items."""
+    """Whether `Decision.summed` is the decision variable, for a route that does not pool items."""
     unit: float = 1.0
     """The size of an item's typical decision variable: 1 for a log likelihood ratio."""
-    level: int = 0
+    resolution: int = 0
 
-    def at(self, level: int) -> "Setup":
+    def at(self, resolution: int) -> "Integrand":
         """Step 2 is far more accurate than Step 3 at one level, and stops one short of it."""
-        mind = self.mind.refined(level=min(level, FINEST - 1))
-        return dataclasses.replace(self, level=level, mind=mind)
+        decision = self.decision.refined(resolution=min(resolution, FINEST - 1))
+        return dataclasses.replace(self, resolution=resolution, decision=decision)
 
     def variable_at(self, arguments: Arguments, x: Array, known: Values | None = None) -> Array:
         """The decision variable at the flattened measurements `x`; an item's own, if pooled."""
@@ -67,30 +55,30 @@ class Setup:
             x = wrap(x, self.period)
         seen = {**self.world.unflatten(arguments, jnp.atleast_1d(x)), **(known or {})}
         if self.pooling == "argmax":
-            return self.mind.local_d(arguments, seen)[0]
-        return self.mind.variable(arguments, seen)
+            return self.decision.local_d(arguments, seen)[0]
+        return self.decision.variable(arguments, seen)
 
     def cost(self, arguments: Arguments) -> int:
         """Roughly how many numbers one posterior makes."""
-        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))
-        return arguments["set_size"] * self.mind.marginal.cost(arguments, fixed)
+        fixed = self.decision.fixed(dict.fromkeys(self.world.seen))
+        return arguments["set_size"] * self.decision.marginal.cost(arguments, fixed)
 
     def terms(self, arguments: Arguments) -> int:
         """The same for one decision, which a heuristic rule makes without a posterior."""
-        if not self.mind.derived:
+        if not self.decision.derived:
             return arguments["set_size"]
-        passes = {"estimate": 6 if self.mind.readout == "map" else 1, "estimate_sd": 3}
-        return self.cost(arguments) * sum(passes.get(name, 1) for name in self.mind.derived)
+        passes = {"estimate": 6 if self.decision.readout == "map" else 1, "estimate_sd": 3}
+        return self.cost(arguments) * sum(passes.get(name, 1) for name in self.decision.derived)
 
     def has_quadrature(self, arguments: Arguments) -> bool:
         """Whether Step 2 has an error of its own."""
-        fixed = self.mind.fixed(dict.fromkeys(self.world.seen))
-        return bool(self.mind.derived) and not self.mind.marginal.is_exact(arguments, fixed)
+        fixed = self.decision.fixed(dict.fromkeys(self.world.seen))
+        return bool(self.decision.derived) and not self.decision.marginal.is_exact(arguments, fixed)
 
     @property
     def in_log_odds(self) -> bool:
         """Whether the decision variable is made of log probabilities, and so has no units."""
-        return bool({"d", "local_d", "log_posterior"} & set(self.mind.derived))
+        return bool({"d", "local_d", "log_posterior"} & set(self.decision.derived))
 
     def responses(self, margin: Array, blur: Array | None, weight: Array) -> Array:
         """Response probabilities from `roots.margins` [point, margin] and the points' weights.
@@ -101,21 +89,19 @@ class Setup:
         if blur is not None:
             smooth = normal_cdf(margin / (blur + 1e-100))
             above = smooth + jax.lax.stop_gradient(jnp.where(above % 1 > 0, above - smooth, 0))
-        if self.mind.report == "choice":
+        if self.decision.response.by_criteria:
             return between(1 - weight @ above)
         return weight @ (above / above.sum(1, keepdims=True))
+
+    def response_noise(self, arguments: Arguments, variable: Array) -> Any:
+        """The SD of the motor noise on an estimate, or of the decision noise on a choice."""
+        if self.motor is None:
+            return arguments.get("decision_noise", 0.0)
+        return self.motor_noise(arguments, variable)
 
     def motor_noise(self, arguments: Arguments, estimate: Array) -> Array:
         assert self.motor is not None
         return jnp.broadcast_to(self.motor({**arguments, "estimate": estimate}), estimate.shape)
-
-
-class Mixture(NamedTuple):
-    """A continuous response as a mixture of `noise`s: three of [trial, component]."""
-
-    weight: Array
-    mean: Array
-    sd: Array
 
 
 class Route:
@@ -126,9 +112,15 @@ class Route:
     """The smallest probability that the route can tell from zero."""
     grain: ClassVar[int] = 1
     """How many trials of padding cost less than compiling again."""
+    exact: ClassVar[bool] = False
+    """Whether its coarsest resolution is as good as a closed form."""
+    affordable: ClassVar[bool] = False
+    """Whether its gradient would do for sampling even when it is `costly`."""
+    kinked: ClassVar[bool] = False
+    """Whether it resolves criteria that merge, which can make very narrow modes."""
 
     @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> "Route":
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> "Route":
         """Prepare for distinct trials sorted by set size, whose parameters are near `reference`."""
         raise NotImplementedError
 
@@ -182,12 +174,12 @@ class Group:
 class TrialByTrial(Route):
     """A route that runs Step 2 at some points on every trial."""
 
-    setup: Setup
+    integrand: Integrand
     groups: list[Group]
 
     @classmethod
-    def plan(cls, setup: Setup, design: Design, reference: Levels) -> Route:
-        return cls(setup, Group.split(design))  # type: ignore[call-arg]
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> Route:
+        return cls(integrand, Group.split(design))  # type: ignore[call-arg]
 
     @property
     def count(self) -> int:
@@ -196,7 +188,7 @@ class TrialByTrial(Route):
 
     @property
     def work(self) -> float:
-        each = (len(g.index["lapse"]) * self.setup.terms(example(g)) for g in self.groups)
+        each = (len(g.index["lapse"]) * self.integrand.terms(example(g)) for g in self.groups)
         return self.count * sum(each)
 
     @property
@@ -204,7 +196,7 @@ class TrialByTrial(Route):
         return self.work > _MOST_TERMS_PER_GRADIENT
 
     def __call__(self, levels: Levels) -> Any:
-        costs = [self.count * self.setup.terms(example(group)) for group in self.groups]
+        costs = [self.count * self.integrand.terms(example(group)) for group in self.groups]
         return join(
             [g.map(self._trial, levels, c) for g, c in zip(self.groups, costs, strict=True)]
         )
@@ -252,5 +244,5 @@ def join(parts: list[Any]) -> Any:
 def between(below: Array) -> Array:
     """Response probabilities [..., criterion + 1] from P(variable ≤ each criterion)."""
     # XLA does not vectorize a concatenation, nor anything that it fuses into one.
-    edges = [0.0, *kept(jnp.moveaxis(below, -1, 0)), 1.0]
+    edges = [0.0, *computed_once(jnp.moveaxis(below, -1, 0)), 1.0]
     return jnp.stack([high - low for low, high in itertools.pairwise(edges)], axis=-1)

@@ -16,11 +16,11 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import logsumexp
 
-from ..compiling import in_batches, jit_once
-from ..design import Design, Levels
-from ..noises import Circular
-from ..program import Arguments, Site, ancestors
-from ..world import Values, size
+from ..generative.noises import Circular
+from ..generative.program import Arguments, Site, ancestors
+from ..generative.world import Values, size
+from ..numerics.compiling import in_batches, jit_once
+from ..trials.design import Design, Levels
 from . import symmetries
 from .counts import Counts
 from .crossings import Crossings
@@ -30,7 +30,7 @@ from .items import Items
 from .linear import Linear
 from .plane import Plane
 from .probes import PROBES, TOLERANCE, Probes, gap_between, make_probes
-from .route import Route, Setup, example
+from .route import Integrand, Route, example
 from .sobol import Sobol
 from .symmetries import Symmetry
 
@@ -54,13 +54,13 @@ class _Findings(NamedTuple):
 
 
 def choose(
-    setup: Setup, design: Design, columns: Levels, in_use: Levels, spread: Levels
-) -> tuple[type[Route], Setup, Symmetry]:
+    integrand: Integrand, design: Design, columns: Levels, in_use: Levels, spread: Levels
+) -> tuple[type[Route], Integrand, Symmetry]:
     """The best route for these trials.
 
     `in_use` has the values of the parameters that are known, and `spread` plausible ones of all.
     """
-    arguments, world, mind = example(design), setup.world, setup.mind
+    arguments, world, decision = example(design), integrand.world, integrand.decision
     set_size, sources = arguments["set_size"], world.sources(arguments)
     sites = world.program.sites(arguments)
     measurements = [sites[name] for name in world.measurement]
@@ -70,12 +70,12 @@ def choose(
     periods = {site.period for site in measurements}
     plain = separate and len(periods) == 1 and all(s.family in _NOISES for s in measurements)
     plain &= not set(world.known) & set(world.stimulus)
-    general = _for_any_noise(setup, arguments, sources)
+    general = _for_any_noise(integrand, arguments, sources)
     plated = all(sites[name].shape == (set_size,) for name in world.seen)
-    summable = plated and "set_size" in world.program.arguments and mind.report == "choice"
-    if not plain and not (summable and mind.derived and general is Sobol):
-        return general, setup, Symmetry()
-    setup = replace(setup, period=periods.pop() if plain else None)
+    summable = plated and "set_size" in world.program.arguments and decision.response.by_criteria
+    if not plain and not (summable and decision.derived and general is Sobol):
+        return general, integrand, Symmetry()
+    integrand = replace(integrand, period=periods.pop() if plain else None)
     count, exact_noise = size(measurements), plain and not hidden and not world.known
     gamma = (
         plain
@@ -92,30 +92,30 @@ def choose(
     )
 
     asked = []
-    if exact_noise and setup.period is None and mind.report in ("choice", "estimate"):
+    if exact_noise and integrand.period is None and not decision.response.by_scores:
         seen = {site.name: np.zeros(site.shape) for site in measurements}
-        asked += ["linear"] * mind.is_polynomial(arguments, seen)
-    if itemwise and not single and mind.report == "choice":
+        asked += ["linear"] * decision.is_polynomial(arguments, seen)
+    if itemwise and not single and decision.response.by_criteria:
         asked += ["sum", "max"]
     if summable and not itemwise:
         asked.append("summed")
-    if itemwise and mind.report == "item" and len(mind.given) == 1:
+    if itemwise and decision.response.names_an_item and len(decision.given) == 1:
         asked.append("argmax")
-    if itemwise and gamma and mind.report in ("choice", "item"):
+    if itemwise and gamma and (decision.response.by_criteria or decision.response.names_an_item):
         asked.append("shift")
 
     probes = make_probes(design, {**columns, **in_use}, spread, sources)
-    ask = partial(in_batches, partial(_findings, setup, set_size, tuple(asked)), size=PROBES)
+    ask = partial(in_batches, partial(_findings, integrand, set_size, tuple(asked)), size=PROBES)
     found = ask(probes)
     if np.isnan(found.variable).all():
         raise ValueError(
             "The decision variable is not a number. Check that the program's distributions get"
             " valid arguments (a positive scale, a probability in 0 to 1) under the priors."
         )
-    tolerance = _QUADRATURE_TOLERANCE if setup.has_quadrature(arguments) else TOLERANCE
+    tolerance = _QUADRATURE_TOLERANCE if integrand.has_quadrature(arguments) else TOLERANCE
     if "linear" in asked and np.all(found.gaps["linear"] < tolerance):
-        return Linear, setup, Symmetry()
-    unit = _unit(setup, found.typical)
+        return Linear, integrand, Symmetry()
+    unit = _unit(integrand, found.typical)
 
     def unchanged(moved: Probes) -> bool:
         after = ask(moved)
@@ -123,8 +123,8 @@ def choose(
         return all(np.allclose(a, b, 10 * tolerance, 10 * tolerance * unit) for a, b in pairs)
 
     symmetry = Symmetry()
-    if set_size > 1 and mind.report != "estimate":
-        symmetry = symmetries.find(world, design, columns, setup.period, probes, unchanged)
+    if set_size > 1 and not decision.response.continuous:
+        symmetry = symmetries.find(world, design, columns, integrand.period, probes, unchanged)
         if symmetry.moved or symmetry.mirrored:
             found = ask(symmetry.on_probes(probes, world))
 
@@ -133,49 +133,53 @@ def choose(
     if unit < 1e-2:
         # Any average of very small numbers is also the log of their mean exponential.
         holds -= {"sum", "summed"}
-    if exact_noise and mind.report == "choice" and np.any(found.variable == found.thresholds.T):
+    if (
+        exact_noise
+        and decision.response.by_criteria
+        and np.any(found.variable == found.thresholds.T)
+    ):
         # Pooling would toss a coin for each item, where the observer tosses one.
         holds -= {"sum", "max"}
 
     pooling = next((name for name in ("max", "sum", "argmax") if name in holds), None)
     noisy = "decision_noise" in arguments
-    alone = single and itemwise and mind.report == "choice"
+    alone = single and itemwise and decision.response.by_criteria
     shared_grid = (
         not (single and plain) or len(in_use) < len(spread) or _widths(found.noise) < _MOST_WIDTHS
     )
     if (pooling or alone) and shared_grid:
-        pooled = replace(setup, pooling=pooling)
+        pooled = replace(integrand, pooling=pooling)
         if exact_noise and pooling in (None, "max") and not noisy:
             return Crossings, pooled, symmetry
         if exact_noise or "shift" in holds:
             return Items, replace(pooled, unit=1.0 if pooling == "sum" else unit), symmetry
     if exact_noise and single and shared_grid:
-        if mind.report == "estimate" and itemwise and setup.period is None:
-            return TabulatedEstimates, setup, symmetry
-        if mind.report != "estimate" and not noisy:
-            return Crossings, setup, symmetry
-    return general, replace(setup, summed="summed" in holds), symmetry
+        if decision.response.continuous and itemwise and integrand.period is None:
+            return TabulatedEstimates, integrand, symmetry
+        if not decision.response.continuous and not noisy:
+            return Crossings, integrand, symmetry
+    return general, replace(integrand, summed="summed" in holds), symmetry
 
 
-def _for_any_noise(setup: Setup, arguments: Arguments, sources: list[Site]) -> type[Route]:
+def _for_any_noise(integrand: Integrand, arguments: Arguments, sources: list[Site]) -> type[Route]:
     """Routes that take each trial by itself, and need only the noise's quantiles."""
     if Counts.suits(sources):
         return Counts
     if any(site.discrete or site.components or site.multivariate for site in sources):
         return Sobol
-    if setup.mind.report == "estimate":
+    if integrand.decision.response.continuous:
         return Estimates if size(sources) == 1 else Sobol
     # Quadrature across lines needs many of them where the noise has corners, too many to afford
     # with quadrature in Step 2 as well.
-    cheap = not setup.has_quadrature(arguments)
+    cheap = not integrand.has_quadrature(arguments)
     most = 2 if cheap or all(site.family in _NOISES for site in sources) else 1
     return Plane if size(sources) <= most and "decision_noise" not in arguments else Sobol
 
 
-def _unit(setup: Setup, typical: np.ndarray) -> float:
+def _unit(integrand: Integrand, typical: np.ndarray) -> float:
     """The size of the variable. Items of no precision make a log ratio look far smaller."""
     sizes = typical[typical > 0]
-    if setup.in_log_odds or not len(sizes):
+    if integrand.in_log_odds or not len(sizes):
         return 1.0
     return float(2 ** np.round(np.log2(np.quantile(sizes, 0.25))))
 
@@ -189,51 +193,60 @@ def _widths(noise: np.ndarray) -> float:
 
 
 @partial(jit_once, static_argnums=(0, 1, 2))
-def _findings(setup: Setup, set_size: int, asked: tuple[str, ...], probes: Probes) -> _Findings:
+def _findings(
+    integrand: Integrand, set_size: int, asked: tuple[str, ...], probes: Probes
+) -> _Findings:
     def one(probe: Probes) -> _Findings:
         arguments = {**probe.arguments, "set_size": set_size}
-        seen = setup.world.sense(arguments, probe.stimuli, probe.normals)
-        variable = setup.mind.variable(arguments, seen)
+        seen = integrand.world.sense(arguments, probe.stimuli, probe.normals)
+        variable = integrand.decision.variable(arguments, seen)
         gaps, typical = {}, variable
         if "linear" in asked:
-            gaps["linear"] = _linear_gap(setup, arguments, probe, variable)
+            gaps["linear"] = _linear_gap(integrand, arguments, probe, variable)
         if "summed" in asked:
-            gaps["summed"] = gap_between(variable, setup.mind.summed(arguments, seen))
+            gaps["summed"] = gap_between(variable, integrand.decision.summed(arguments, seen))
         if set(asked) - {"linear", "summed"}:
-            itemwise, typical = _itemwise_gaps(setup, arguments, probe, seen, variable, asked)
+            itemwise, typical = _itemwise_gaps(integrand, arguments, probe, seen, variable, asked)
             gaps |= itemwise
         noise = None
-        if setup.world.program.sites(arguments)[setup.world.measurement[0]].family in _NOISES:
+        if (
+            integrand.world.program.sites(arguments)[integrand.world.measurement[0]].family
+            in _NOISES
+        ):
             noise = jnp.stack(
-                replace(setup.world, measurement=setup.world.measurement[:1]).noise(
+                replace(integrand.world, measurement=integrand.world.measurement[:1]).noise(
                     arguments, probe.stimuli
                 )
             )[:, 0]
-        thresholds = setup.mind.thresholds(arguments)
+        thresholds = integrand.decision.thresholds(arguments)
         return _Findings(gaps, variable, thresholds, jnp.abs(typical).max(), noise)
 
     return jax.vmap(one)(probes)
 
 
-def _linear_gap(setup: Setup, arguments: Arguments, probe: Probes, variable: Array) -> Array:
+def _linear_gap(
+    integrand: Integrand, arguments: Arguments, probe: Probes, variable: Array
+) -> Array:
     """Extrapolate from another display's stimuli, so that one line must serve them all."""
-    centre, width = setup.world.noise(arguments, probe.elsewhere)
-    seen = setup.world.sense(arguments, probe.stimuli, probe.normals)
-    z = (jnp.concatenate([seen[name].ravel() for name in setup.world.measurement]) - centre) / width
+    centre, width = integrand.world.noise(arguments, probe.elsewhere)
+    seen = integrand.world.sense(arguments, probe.stimuli, probe.normals)
+    z = (
+        jnp.concatenate([seen[name].ravel() for name in integrand.world.measurement]) - centre
+    ) / width
     points = centre + width * jnp.eye(len(centre) + 1, len(centre), -1)
-    values = jax.vmap(lambda x: setup.variable_at(arguments, x))(points)
+    values = jax.vmap(lambda x: integrand.variable_at(arguments, x))(points)
     slopes = values[1:] - values[0]
-    least = 1e-6 if setup.in_log_odds else 1e-300
+    least = 1e-6 if integrand.in_log_odds else 1e-300
     size = (jnp.abs(slopes).sum() + 1e-7 * jnp.abs(values[0]) + least) * (1 + jnp.abs(z).sum())
     gap = jnp.abs(values[0] + slopes @ z - variable) / (10 * size)
-    if setup.mind.report == "estimate":
-        motor = setup.motor_noise(arguments, values)
+    if integrand.decision.response.continuous:
+        motor = integrand.motor_noise(arguments, values)
         gap += jnp.ptp(motor) / (motor.max() + 1e-100)
     return gap
 
 
 def _itemwise_gaps(
-    setup: Setup,
+    integrand: Integrand,
     arguments: Arguments,
     probe: Probes,
     seen: Values,
@@ -241,8 +254,8 @@ def _itemwise_gaps(
     asked: tuple[str, ...],
 ) -> tuple[dict[str, Array], Array]:
     """Compare the display with its items shown alone, and those with other parameters."""
-    world, set_size = setup.world, arguments["set_size"]
-    alone = replace(setup, pooling="argmax" if "argmax" in asked else None)
+    world, set_size = integrand.world, arguments["set_size"]
+    alone = replace(integrand, pooling="argmax" if "argmax" in asked else None)
 
     def item(own: Any, stimuli: Any, seen: Any, normals: Any) -> tuple[Array, Array, Array]:
         own = {**own, "set_size": 1}
@@ -250,7 +263,7 @@ def _itemwise_gaps(
         value = alone.variable_at(own, seen[world.measurement[0]], known)
         noise = jnp.concatenate(world.noise(own, {**stimuli, **known}))
         drawn = [world.sense(own, stimuli, normals)[name].reshape(()) for name in world.known]
-        return value, noise, jnp.append(setup.mind.thresholds(own), jnp.array(drawn))
+        return value, noise, jnp.append(integrand.decision.thresholds(own), jnp.array(drawn))
 
     def each(values: Any) -> Any:
         return jax.tree.map(lambda a: jnp.broadcast_to(a, (set_size,)), values)
@@ -261,9 +274,9 @@ def _itemwise_gaps(
 
     known = {name: seen[name] for name in world.known}
     noise = jnp.stack(world.noise(arguments, {**probe.stimuli, **known}), axis=1)
-    thresholds = jnp.tile(setup.mind.thresholds(arguments), (set_size, 1))
+    thresholds = jnp.tile(integrand.decision.thresholds(arguments), (set_size, 1))
     whole = jnp.column_stack([thresholds, *(each(value) for value in known.values())])
-    unit = 1.0 if setup.in_log_odds else 1e-3 * jnp.abs(values).max()
+    unit = 1.0 if integrand.in_log_odds else 1e-3 * jnp.abs(values).max()
 
     def noise_gap(a: Array, b: Array) -> Array:
         """Of centres and widths [item, 2], in widths."""
@@ -282,7 +295,7 @@ def _itemwise_gaps(
     return {name: gaps[name]() for name in asked if name in gaps}, values[0, 0]
 
 
-def _shift_gap(setup: Setup, both: Values, shift: Array, value: Array, unit: Any) -> Array:
+def _shift_gap(integrand: Integrand, both: Values, shift: Array, value: Array, unit: Any) -> Array:
     """Whether other arguments move the variable by the same amount whatever is seen."""
-    offsets = jax.vmap(jax.vmap(lambda own: offset(setup, {**own, "set_size": 1})))(both)
+    offsets = jax.vmap(jax.vmap(lambda own: offset(integrand, {**own, "set_size": 1})))(both)
     return gap_between(value + shift, value + offsets[1] - offsets[0], unit)

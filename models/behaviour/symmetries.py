@@ -10,9 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..design import Design, Levels, Varying, distinct_rows, look_up
-from ..noises import wrap
-from ..world import Values, World
+from ..generative.noises import wrap
+from ..generative.world import Values, World
+from ..trials.design import Design, Levels, Varying, distinct_rows, look_up
 from .probes import Probes
 
 _MOST_COLUMNS = 4
@@ -20,6 +20,8 @@ _MOST_COLUMNS = 4
 
 @dataclass(frozen=True)
 class Symmetry:
+    """Changes of a display that leave the response alone, so that more trials count as equal."""
+
     moved: tuple[str, ...] = ()
     """The columns that move with the stimuli, by the value of the first."""
     mirrored: bool = False

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import jit_once
-from ..noises import period_of
-from ..program import Arguments, Program, ancestors, elementary, parts_of
-from .coordinates import place
+from ..generative.coordinates import place
+from ..generative.noises import period_of
+from ..generative.program import Arguments, Program, ancestors, elementary, parts_of
+from ..numerics.compiling import jit_once
 
 _STARTS = np.array([0.13, 0.41, 0.77])
 _STEP = 1e-4

@@ -8,21 +8,21 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 
-from ..noises import period_of
-from ..program import Arguments, Shapes, Site, abstract, elementary, shapes_of, weight_of
+from ..generative.noises import period_of
+from ..generative.program import Arguments, Shapes, Site, abstract, elementary, shapes_of, weight_of
 from .degrees import Traced
-from .joint import Joint, component_of
+from .joint_density import JointDensity, component_of
 
 Method = Literal["enumerated", "quadrature", "gaussian", "circular"]
 
 
-def methods(joint: Joint, arguments: Arguments, latents: Iterable[str]) -> dict[str, Method]:
+def methods(joint: JointDensity, arguments: Arguments, latents: Iterable[str]) -> dict[str, Method]:
     """How to integrate each of these continuous `latents`."""
     return _proof(joint, *shapes_of(joint.program, arguments), tuple(latents)).methods
 
 
 def is_gaussian(
-    joint: Joint, arguments: Arguments, latents: Iterable[str], measurements: Iterable[str]
+    joint: JointDensity, arguments: Arguments, latents: Iterable[str], measurements: Iterable[str]
 ) -> bool:
     """Whether the latents and the measurements are jointly Gaussian, given the discrete sites."""
     latents = tuple(latents)
@@ -31,8 +31,10 @@ def is_gaussian(
 
 
 class _Proof:
+    """What a traced program shows about the form of its log density in each latent."""
+
     def __init__(
-        self, joint: Joint, set_size: int, shapes: Shapes, latents: tuple[str, ...]
+        self, joint: JointDensity, set_size: int, shapes: Shapes, latents: tuple[str, ...]
     ) -> None:
         self._joint, self._set_size, self._latents = joint, set_size, latents
         self._read = abstract(shapes)

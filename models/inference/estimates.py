@@ -11,9 +11,9 @@ import numpy as np
 import numpyro.distributions as dist
 from jax import Array
 
-from ..noises import wrap
-from ..program import Arguments
-from ..world import Values
+from ..generative.noises import wrap
+from ..generative.program import Arguments
+from ..generative.world import Values
 from . import panels
 from .marginal import Marginal
 
@@ -136,7 +136,7 @@ def _search(
         found = height(frozen, centre + unit * y) - 1e6 * past_the_far_side**2
         return jnp.where(jnp.isnan(found), -jnp.inf, found)
 
-    nodes = jnp.sort(panels.rule(at, (), marginal.level)[0])
+    nodes = jnp.sort(panels.rule(at, (), marginal.resolution)[0])
     # Panels share their ends, and spare panels are copies.
     new = jnp.diff(nodes, prepend=-jnp.inf) > 1e-13 * jnp.abs(nodes)
     nodes = jnp.sort(jnp.where(new, nodes, nodes[-1]))

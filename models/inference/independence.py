@@ -7,25 +7,25 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..compiling import jit_once
-from ..program import Arguments
-from ..world import Values
-from .densities import OUTSIDE
+from ..generative.densities import OUTSIDE
+from ..generative.program import Arguments
+from ..generative.world import Values
+from ..numerics.compiling import jit_once
+from .decision import Decision
 from .marginal import Marginal
-from .mind import Mind
 
 _TRIALS = 48
 _COORDINATES = (0.2, 0.45, 0.9)
 
 
-def check_items(mind: Mind, set_size: int, arguments: Values, seen: Values) -> None:
+def check_items(decision: Decision, set_size: int, arguments: Values, seen: Values) -> None:
     """Refuse a program in which one item's latent moves another item's terms.
 
     `arguments` and `seen` hold some trials, along a first axis.
     """
-    marginal, rows = mind.marginal, np.arange(_TRIALS) % len(jax.tree.leaves(seen)[0])
+    marginal, rows = decision.marginal, np.arange(_TRIALS) % len(jax.tree.leaves(seen)[0])
     arguments, seen = jax.tree.map(lambda a: np.asarray(a)[rows], (dict(arguments), dict(seen)))
-    fixed = {name: np.full(_TRIALS, value) for name, value in mind.given} | dict(seen)
+    fixed = {name: np.full(_TRIALS, value) for name, value in decision.given} | dict(seen)
     one = {**jax.tree.map(lambda a: a[0], arguments), "set_size": set_size}
     local = [site for site, _ in marginal.latents(one, fixed) if site.shape]
     if local and np.any(_coupling(marginal, set_size, arguments, fixed) > 1e-7):

@@ -13,10 +13,10 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logsumexp
 
-from ..compiling import kept
-from ..series import log, log_i0e
+from ..generative.densities import IMPOSSIBLE
+from ..numerics.compiling import computed_once
+from ..numerics.series import log, log_i0e
 from . import panels
-from .densities import IMPOSSIBLE
 
 LogDensity = Callable[[Array], Array]
 AtNodes = Callable[[Any], Array]
@@ -53,10 +53,10 @@ def circular(at: AtNodes) -> Array:
     return (first + second + third) / 3 + amplitude + log_i0e(amplitude)
 
 
-def adaptive(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], level: int) -> Array:
+def adaptive(f: LogDensity, frozen: LogDensity, shape: tuple[int, ...], resolution: int) -> Array:
     """Any f, by adaptive quadrature. `frozen` is f without gradients, for choosing the nodes."""
-    nodes, weights = panels.rule(frozen, shape, level)
-    height = kept(jax.vmap(f)(nodes))
+    nodes, weights = panels.rule(frozen, shape, resolution)
+    height = computed_once(jax.vmap(f)(nodes))
     top = jax.lax.stop_gradient(height.max(0))
     return top + jnp.log(jnp.sum(weights * jnp.exp(height - top), axis=0))
 

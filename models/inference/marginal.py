@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax import Array
 
-from ..program import Arguments, Program, Site
-from ..world import Values
+from ..generative.program import Arguments, Program, Site
+from ..generative.world import Values
 from . import conjugacy, integrals, panels
 from .conjugacy import Method
-from .joint import Joint, Tilt, component_of
+from .joint_density import JointDensity, Tilt, component_of
 
 MOST_TERMS = 10_000_000
 """The most joint values of the latents that one posterior may sum over."""
@@ -33,8 +33,8 @@ Latents = list[tuple[Site, Method]]
 class Marginal:
     """A program as the observer believes it, and how finely its latents are integrated."""
 
-    joint: Joint
-    level: int = 0
+    joint: JointDensity
+    resolution: int = 0
     unrolled: bool = False
     """Whether to write the program out at each node. That compiles slowly, but no short axis then
     keeps many samples from being vectorized."""
@@ -84,14 +84,16 @@ class Marginal:
     def cost(self, arguments: Arguments, fixed: Any) -> int:
         """About how many times `log_density` evaluates the program."""
         latents = self.latents(arguments, fixed)
-        nodes = panels.cost(self.level) if self._adaptive(latents) else 4 * _NODES[self.level]
+        nodes = (
+            panels.cost(self.resolution) if self._adaptive(latents) else 4 * _NODES[self.resolution]
+        )
         counts = {"quadrature": nodes, "gaussian": 3, "circular": 3}
         return math.prod(len(s.values) if s.values else counts[method] for s, method in latents)
 
     def log_density(self, arguments: Arguments, fixed: Values, tilt: Tilt | None = None) -> Array:
         """log ∫ p(fixed, latents) exp(tilt) d latents, a scalar."""
         latents = self.latents(arguments, fixed)
-        if (terms := replace(self, level=0).cost(arguments, fixed)) > MOST_TERMS:
+        if (terms := replace(self, resolution=0).cost(arguments, fixed)) > MOST_TERMS:
             names = ", ".join(f"'{site.name}'" for site, _ in latents)
             raise ValueError(
                 f"Marginalizing {names} takes {terms:,} terms per measurement; the limit is"
@@ -114,27 +116,29 @@ class Marginal:
             if site.values:
                 return integrals.enumerated(partial(self.each, f), site.values)
             if method == "gaussian":
-                return integrals.gaussian(partial(self.each, f), recentred=self.level > 0)
+                return integrals.gaussian(partial(self.each, f), recentred=self.resolution > 0)
             if method == "circular":
                 return integrals.circular(partial(self.each, f))
             frozen = partial(over, jax.lax.stop_gradient(inputs))
             if self._adaptive(latents):
-                return integrals.adaptive(f, frozen, site.shape, self.level)
-            return integrals.zoomed(f, frozen, site.shape, _NODES[self.level])
+                return integrals.adaptive(f, frozen, site.shape, self.resolution)
+            return integrals.zoomed(f, frozen, site.shape, _NODES[self.resolution])
 
         read = {n: arguments[n] for n in self.program.arguments.keys() & arguments.keys()}
         return eliminate(0, (read, dict(fixed), {}, tilt)).sum()
 
-    def placed(self, arguments: Arguments, fixed: Any) -> Joint:
+    def placed(self, arguments: Arguments, fixed: Any) -> JointDensity:
         """The log joint in the coordinates that the integrals use."""
         latents = self.latents(arguments, fixed)
         in_turns = frozenset(site.name for site, method in latents if method == "circular")
-        softness = _SHARP if self._adaptive(latents) and not self.sloped else _SOFTNESS[self.level]
+        softness = (
+            _SHARP if self._adaptive(latents) and not self.sloped else _SOFTNESS[self.resolution]
+        )
         softness *= not self.is_exact(arguments, fixed)
         return replace(self.joint, in_turns=in_turns, softness=softness)
 
     def _adaptive(self, latents: Latents) -> bool:
-        return self.level > 0 and sum(m == "quadrature" for _, m in latents) <= _MOST_ADAPTIVE
+        return self.resolution > 0 and sum(m == "quadrature" for _, m in latents) <= _MOST_ADAPTIVE
 
 
 def _unproved(hidden: list[Site]) -> list[str]:

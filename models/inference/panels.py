@@ -15,8 +15,8 @@ from jax import Array
 from jax.scipy.special import logsumexp
 from numpy.polynomial import chebyshev
 
-from ..compiling import kept
-from .densities import IMPOSSIBLE, OUTSIDE
+from ..generative.densities import IMPOSSIBLE, OUTSIDE
+from ..numerics.compiling import computed_once
 
 TOLERANCE = (1e-4, 1e-4, 1e-5, 1e-6, 1e-7)
 """At each level, the largest error of a panel as a share of the integral."""
@@ -53,17 +53,19 @@ class _Panels(NamedTuple):
     """The log of how wrong that integral could be."""
 
 
-def cost(level: int) -> int:
+def cost(resolution: int) -> int:
     """About how many times `rule` and its user evaluate the integrand."""
-    return _PANELS[level] * (2 * _ORDER + 10)
+    return _PANELS[resolution] * (2 * _ORDER + 10)
 
 
-def rule(f: Callable[[Array], Array], shape: tuple[int, ...], level: int) -> tuple[Array, Array]:
+def rule(
+    f: Callable[[Array], Array], shape: tuple[int, ...], resolution: int
+) -> tuple[Array, Array]:
     """Nodes y and weights for ∫ exp f dy over the real line: two of [node, *shape].
 
     `f` maps an array of `shape` to one of the same shape, and must carry no gradient.
     """
-    count, log_tolerance = _PANELS[level], np.log(TOLERANCE[level])
+    count, log_tolerance = _PANELS[resolution], np.log(TOLERANCE[resolution])
     slots = _column(np.arange(count), shape)
 
     def unsettled(panels: _Panels) -> Array:
@@ -99,7 +101,7 @@ def rule(f: Callable[[Array], Array], shape: tuple[int, ...], level: int) -> tup
         np.where(np.arange(count) < count - spare, np.inf, -np.inf),
     )
     panels, _ = jax.lax.while_loop(
-        lambda state: unsettled(state[0]).any() & (state[1] < _MOST_HALVINGS[level]),
+        lambda state: unsettled(state[0]).any() & (state[1] < _MOST_HALVINGS[resolution]),
         halve,
         (_Panels(*(jnp.broadcast_to(_column(a, shape), (count, *shape)) for a in start)), 0),
     )
@@ -116,19 +118,19 @@ def _unwarped(t: Array) -> tuple[Array, Array]:
     """sinh t and cosh t, from the one function that XLA works out quickly."""
     power = jnp.exp(t)
     sinh = jnp.where(jnp.abs(t) < 1e-3, t + t**3 / 6, (power - 1 / power) / 2)
-    return kept(sinh), (power + 1 / power) / 2
+    return computed_once(sinh), (power + 1 / power) / 2
 
 
 def _assess(f: Callable[[Array], Array], low: Array, high: Array) -> _Panels:
     half = (high - low) / 2
     t = low + half * (1 + _column(_WITH_NEIGHBOURS, low.shape))
     y, slope = _unwarped(t)
-    height = kept(jax.vmap(f)(y.reshape(-1, *low.shape[1:])).reshape(t.shape))
+    height = computed_once(jax.vmap(f)(y.reshape(-1, *low.shape[1:])).reshape(t.shape))
     defined = (height > IMPOSSIBLE) & (height < jnp.inf)
     height = jnp.where(defined, height, IMPOSSIBLE)
     own, possible = height[1:-1], height > OUTSIDE
     top = own.max(0)
-    size, relative = top + jnp.log(half), kept(jnp.exp(own - top) * slope[1:-1])
+    size, relative = top + jnp.log(half), computed_once(jnp.exp(own - top) * slope[1:-1])
     mass = size + jnp.log(_apply(_WEIGHTS, relative))
     error = size + jnp.log(jnp.abs(_apply(_ERROR, relative)) + 1e-300)
 

@@ -20,6 +20,8 @@ _SHARED_DRAWS, _ITEM_DRAWS = 4096, 64
 
 
 class Posterior(NamedTuple):
+    """The reference's posterior over the inferred site, on a grid or as weighted draws."""
+
     values: np.ndarray
     """[node]"""
     chance: np.ndarray
@@ -40,6 +42,8 @@ class Posterior(NamedTuple):
 
 
 class _Step(NamedTuple):
+    """Some latents that are summed or integrated out together, and how."""
+
     names: tuple[str, ...]
     how: str
     """"enumerate", "grid" or "draw"."""

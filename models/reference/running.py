@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.infer.util import compute_log_probs
 
-from ..compiling import HANDLERS, in_batches, jit_for, jit_once
+from ..numerics.compiling import in_batches, jit_for, jit_once, own_handlers
 
 Values = Mapping[str, Any]
 
@@ -180,7 +179,7 @@ class _Hold(handlers.Messenger):
 def _trace(
     program: Any, set_size: int, arguments: Values, key: Any, held: Values, flags: Any = None
 ) -> dict[str, Any]:
-    with HANDLERS, numpyro.validation_enabled(False):
+    with own_handlers():
         run = handlers.trace(_Hold(handlers.seed(program, key), held, flags or {}))
         return run.get_trace({**arguments, "set_size": set_size})
 
@@ -245,7 +244,7 @@ def _draw(
 def _log_probs(program: Any, set_size: int, arguments: Values, fixed: Values, rows: Values) -> Any:
     def one(values: Values) -> Any:
         # With validation on, NumPyro gives values outside a support a density of 0.
-        with HANDLERS, numpyro.validation_enabled(True):
+        with own_handlers(validate=True):
             given = ({**arguments, "set_size": set_size},)
             seeded = handlers.seed(program, 0)
             found, trace = compute_log_probs(seeded, given, {}, {**fixed, **values}, False)

@@ -9,6 +9,8 @@ from timing import HERE
 
 
 class Match(NamedTuple):
+    """One fit, with the peers that are timed on it."""
+
     trials: Callable[[Path], pd.DataFrame]
     """From the folder of public data."""
     arguments: list[str]

@@ -11,6 +11,8 @@ from observerzoo import models
 
 
 class Row(NamedTuple):
+    """One simulated data set, and the model that is timed on it."""
+
     model: str
     settings: dict[str, Any]
     truth: dict[str, float]

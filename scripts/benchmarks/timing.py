@@ -15,6 +15,8 @@ HERE = Path(__file__).parent
 
 
 class Timing(NamedTuple):
+    """How one process ran."""
+
     seconds: float
     megabytes: float
     """The peak of the largest single process."""

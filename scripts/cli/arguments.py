@@ -1,6 +1,7 @@
 """The command line's shared arguments, and the parsing of them that needs no heavy import."""
 
 import difflib
+import re
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +17,9 @@ def repeatable(flag: str, metavar: str, about: str) -> Any:
     )
 
 
-Model = Annotated[str, typer.Argument(help="A model of the zoo, or path/to/file.py:name.")]
+Model = Annotated[
+    str, typer.Argument(help="A model of the zoo, path/to/file.py:name, or TASK=MODEL,TASK=MODEL.")
+]
 Files = Annotated[
     list[str], typer.Argument(help="Files or a folder of trials, or a public data set's name.")
 ]
@@ -25,6 +28,9 @@ Sets = Annotated[list[str], repeatable("--set", "NAME=VALUE", "A setting, or a p
 Formulas = Annotated[list[str], repeatable("--formula", "F", 'Such as "sigma ~ 0 + C(set_size)".')]
 Priors = Annotated[
     list[str], repeatable("--prior", "NAME=PRIOR", 'Such as "sigma=LogNormal(1, 1)".')
+]
+Quantities = Annotated[
+    list[str], repeatable("--quantity", "NAME=FORMULA", 'A derived one to report: "J=1/sigma^2".')
 ]
 Factors = Annotated[
     list[str], repeatable("--factor", "NAME=A,B", "Levels to cross, such as lapse=0,free.")
@@ -77,11 +83,19 @@ def zoo() -> dict[str, str]:
     return {block.partition(":")[0]: block for block in blocks} | {"": f"{options}\n\n{networks}"}
 
 
+def tasks(name: str) -> dict[str, str]:
+    """Each task's model in "side=discrimination,place=estimation"; empty for any other name."""
+    joint = re.fullmatch(r"[^=,/\\]+=[^=,]+(,[^=,/\\]+=[^=,]+)+", name) and not Path(name).exists()
+    return assignments("The model", name.split(",")) if joint else {}
+
+
 def is_model(name: str) -> bool:
-    return bool(name) and name in zoo() or ".py:" in name
+    return bool(name) and name in zoo() or ".py:" in name or bool(tasks(name))
 
 
 def check_model(name: str) -> str:
+    if [check_model(own) for own in tasks(name).values()]:
+        return name
     if is_model(name):
         if ":" in name and not Path(file := name.rpartition(":")[0]).is_file():
             raise ValueError(f"{file} is not a Python file. Name a model as path/to/file.py:name.")

@@ -75,6 +75,7 @@ def fit(
     sets: a.Sets,
     formulas: a.Formulas,
     priors: a.Priors,
+    quantities: a.Quantities,
     reading: Reading,
     seed: a.Seed = 0,
     max_draws: a.MaxDraws = 5000,
@@ -87,11 +88,13 @@ def fit(
         a.values("--set", sets),
         formulas,
         a.assignments("--prior", priors),
+        dict[str, Any](),
+        a.assignments("--quantity", quantities),
     )
     trials = read(files, reading)
     from . import options
 
-    (candidate,) = options.rivals(*typed, {}).values()
+    (candidate,) = options.rivals(*typed).values()
     _fit(candidate, trials, out, report, overwrite, None, seed=seed, max_draws=max_draws)
 
 
@@ -104,8 +107,9 @@ def _fit(
     truth: dict[str, float] | None,
     **sampling: Any,
 ) -> None:
-    from ...fitting import entry, folders, jobs, storage
+    from ...fitting import entry, jobs
     from ...fitting.sampling.convergence import Goal
+    from ...fitting.storage import disk, folders
 
     planned, goal = jobs.plan(candidate, trials), Goal.checked(**sampling)
     typer.echo(planned[0].people)
@@ -114,12 +118,12 @@ def _fit(
     else:
         folders.check_free(out, overwrite)
         pending = entry.in_turn(planned, goal, progress=True)
-        storage.claim(out, overwrite)
+        disk.claim(out, overwrite)
         ((_, result),) = pending
         assert not isinstance(result, ValueError)
         result.save(out, report, overwrite)
         _show(result, truth)
-        typer.echo(f"Saved in {out}" + f": open {storage.REPORT}." * report)
+        typer.echo(f"Saved in {out}" + f": open {disk.REPORT}." * report)
         if result.failures:
             typer.echo("To replace this fit with one that follows the advice, add --overwrite.")
         trustworthy = result.converged
@@ -131,7 +135,8 @@ def _fit_several(
     planned: list["Job"], goal: "Goal", out: Path, report: bool, overwrite: bool
 ) -> bool:
     """Save each subject's fit as it ends, and skip those that an unfinished run has saved."""
-    from ...fitting import entry, folders, loading, results, storage
+    from ...fitting import entry, loading, results
+    from ...fitting.storage import disk, folders
     from ...fitting.studies import identity
 
     digests = {job.subject: found for job, found in identity.digests(planned, goal).items()}
@@ -144,7 +149,7 @@ def _fit_several(
     summaries, failures, converged = {}, {}, True
     for job in planned:
         if (saved := batch.saved.get(job.subject)) is not None:
-            with loading.open_tree(saved / storage.POSTERIOR) as tree:
+            with loading.open_tree(saved / disk.POSTERIOR) as tree:
                 result = results.Fit(*loading.separate(loading.in_memory(tree), job.model))
             folders.complete(saved, result, report)
         elif isinstance(outcome := next(pending)[1], ValueError):
@@ -156,30 +161,31 @@ def _fit_several(
         typer.echo(f"\nSubject {job.subject}")
         _show(result, None)
     batch.finish(summaries, failures)
-    typer.echo(f"\nSaved in {out}" + f": open each subject's {storage.REPORT}." * report)
+    typer.echo(f"\nSaved in {out}" + f": open each subject's {disk.REPORT}." * report)
     for failure in failures.items():
         typer.echo(f"\n{results.not_fitted(*failure)}")
     return converged and not failures
 
 
 def _show(result: "Fit", truth: dict[str, float] | None) -> None:
-    from ...fitting import display, verdict
+    from ...fitting import display
 
     table = result.summary("group").drop(columns="median")
     if truth is not None:
         table.insert(0, "true", table.index.map(truth))
-    said = [display.as_text(table), result.verdict, *verdict.remarks(result)]
+    said = [display.as_text(table), result.verdict, *result.remarks]
     typer.echo("\n" + "\n\n".join(said))
 
 
 @app.command()
 def report(saved: Annotated[str, typer.Argument(help="A saved fit.")], own: a.Own) -> None:
     """Write a saved fit's report beside it, if it has none."""
-    from ...fitting import loading, storage
+    from ...fitting import loading
+    from ...fitting.storage import disk
     from . import options
 
     for file in loading.saved_files(Path(saved)) or [Path(saved)]:
-        if not (page := file.with_name(storage.REPORT)).exists():
-            storage.write_text(page, (fit := options.saved(str(file), own)).report())
+        if not (page := file.with_name(disk.REPORT)).exists():
+            disk.write_text(page, (fit := options.saved(str(file), own)).report())
             typer.echo(fit.people)
         typer.echo(f"Open {page}.")

@@ -7,19 +7,17 @@ The zoo's text is kept in `zoo.txt`, so that listing it imports nothing. After c
 import inspect
 import textwrap
 from pathlib import Path
+from typing import Any
 
 from ... import data, models
-from ...fitting.candidates import OBSERVER_OPTIONS
-from ...models.compiling import in_double
-from ...models.parameters import Scale, scaled
-from ...models.parameters import describe as describe_prior
+from ...models import compiling, parameters
 from . import options
 
 
 def zoo() -> str:
     networks = [f"  {name}: {_first_line(program)}" for name, program in models.NETWORKS.items()]
     shared = textwrap.fill(
-        ", ".join(OBSERVER_OPTIONS), 96, initial_indent="  ", subsequent_indent="  "
+        ", ".join(models.Observer.shared_options), 96, initial_indent="  ", subsequent_indent="  "
     )
     return "\n\n".join(
         [
@@ -34,17 +32,21 @@ def _first_line(documented: object) -> str:
     return (inspect.getdoc(documented) or "").partition("\n")[0]
 
 
-@in_double
+@compiling.in_double
 def describe(name: str) -> str:
     """Priors that scale with the stimuli are shown for the model's example."""
     model, _ = options.model_and_values(name, {})
-    definition, own = model.definition, type(model) is models.Observer
-    sites = definition.setup.world.program.sites(definition.example())
-    columns = [f"{s}_1, {s}_2, …" if sites[s].shape else s for s in definition.setup.world.stimulus]
-    columns += ["response", *["confidence"] * bool(model.coding.ratings)]
-    columns += [column for column, required in definition.columns.items() if required]
-    optional = ["subject", *definition.defaults]
-    scale = Scale(1.0)
+    if isinstance(model, models.Joint):
+        return "\n".join(_described(label, one) for label, one in model.observers.items())
+    return _described(name, model)
+
+
+def _described(name: str, model: Any) -> str:
+    own = type(model) is models.Observer
+    columns = [f"{s}_1, {s}_2, …" if items else s for s, items in model.stimulus_sites.items()]
+    columns += [*model.response.columns, *(c for c, needed in model.covariates.items() if needed)]
+    optional = ["subject", *(c for c, needed in model.covariates.items() if not needed)]
+    scale = parameters.Scale(1.0)
     if name in models.ZOO:
         scale = model.scale(model.displays(data.example(name).trials))
 
@@ -54,7 +56,7 @@ def describe(name: str) -> str:
     lines.append(f"  columns     {', '.join(columns)}; optional: {', '.join(optional)}")
     lines.append(f"  parameters  with their priors for stimuli of scale {scale:.3g}")
     for key, parameter in model.parameters.items():
-        prior = describe_prior(scaled(key, parameter.prior, scale))
+        prior = parameters.describe(parameters.scaled(key, parameter.prior, scale))
         lines.append(f"    {key:<13}{prior:<26}{parameter.about}")
     return "\n".join(lines)
 

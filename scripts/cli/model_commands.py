@@ -36,7 +36,7 @@ def predict(
     else:
         observer, values = options.model_and_values(model, given)
         found = observer.predict(trials, **values)
-    _print(found, trials)
+    print_table(found, trials)
 
 
 @app.command()
@@ -65,7 +65,7 @@ def simulate(
     from . import options
 
     observer, values = options.model_and_values(*typed)
-    _print(observer.simulate(design, seed, **values), design if files else None)
+    print_table(observer.simulate(design, seed, **values), design if files else None)
 
 
 @app.command(name="models")
@@ -94,13 +94,11 @@ def query(
     evidence, settings = a.assignments("--given", given), a.values("--set", sets)
     import pandas as pd
 
-    from ...models.inference import elimination
+    from ...models import networks
     from . import options
 
-    values, chances = elimination.query(
-        options.network(network, settings), node, evidence, settings
-    )
-    _print(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
+    values, chances = networks.query(options.network(network, settings), node, evidence, settings)
+    print_table(pd.DataFrame(zip(values, chances, strict=True), columns=[node, "probability"]))
 
 
 @app.command()
@@ -119,18 +117,22 @@ def graph(
     if options.is_network(model):
         figure = models.graph(options.network(model, given), **given)
     else:
-        figure = models.graph(options.model_and_values(model, given)[0])
+        if isinstance(found := options.model_and_values(model, given)[0], models.Joint):
+            raise ValueError("A joint model has a graph for each task. Name one task's model.")
+        figure = models.graph(found)  # type: ignore[arg-type]
     figure.savefig(out, dpi=150)
 
 
-def _print(table: "pd.DataFrame", source: "pd.DataFrame | None" = None) -> None:
+def print_table(
+    table: "pd.DataFrame", source: "pd.DataFrame | None" = None, each_trial: bool = True
+) -> None:
     """`source` has the trials that were read for it."""
     from ...data import people
-    from ...fitting.storage import as_csv
+    from ...fitting.storage.disk import as_csv
 
     if source is not None:
         typer.echo(people.account(source), err=True)
-        if left_out := len(source) - len(table):
+        if each_trial and (left_out := len(source) - len(table)):
             typer.echo(
                 f"{left_out} row(s) with no stimulus and no response were left out.", err=True
             )

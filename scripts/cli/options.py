@@ -9,17 +9,15 @@ from typing import Any
 
 from ... import fitting, models
 from ...fitting import candidates, loading
-from ...fitting.record import Notes
-from ...models import parameters
-from ...models.columns import suggest
-from ...models.program import Program
+from ...fitting.storage.notes import Notes
+from ...models import columns, parameters
 from . import own_files
-from .arguments import check_model
+from .arguments import check_model, tasks
 
 _NETWORK_FILES = (".toml", ".json", ".bif")
 
 
-def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
+def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Model, dict[str, Any]]:
     """The model with the settings among `given`, and the rest of those as parameter values."""
     model, values = _configured(name, given)
     for key in sorted(values.keys() - model.parameters.keys()):
@@ -27,11 +25,16 @@ def model_and_values(name: str, given: Mapping[str, Any]) -> tuple[models.Observ
     return model, values
 
 
-def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, dict[str, Any]]:
-    own = _own_model(name) if name not in models.ZOO and check_model(name) else None
-    model = models.ZOO[name]() if own is None else own  # type: ignore[call-arg]
+def _model(name: str) -> Any:
+    if each := tasks(name):
+        return models.Joint({label: _model(own) for label, own in each.items()})
+    return models.ZOO[name]() if name in models.ZOO else _own_model(name)  # type: ignore[call-arg]
+
+
+def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Model, dict[str, Any]]:
+    model = _model(check_model(name))
     given = {key: _setting(name, model, key, value) for key, value in given.items()}
-    if settings := candidates.settings_among(type(model), given):
+    if settings := candidates.settings_among(model, given):
         with _explained(name, model, settings):
             model = model.with_settings(**settings)
     values = candidates.parameters_among(settings, given)
@@ -42,35 +45,30 @@ def _configured(name: str, given: Mapping[str, Any]) -> tuple[models.Observer, d
     return model, values
 
 
-def _setting_names(model: models.Observer) -> list[str]:
-    """A class that passes no options on to `Observer` has only those that it names."""
-    declared = inspect.signature(type(model).__init__).parameters
-    passes_on = any(one.kind is one.VAR_KEYWORD for one in declared.values())
-    return sorted(n for n in candidates.setting_names(type(model)) if passes_on or n in declared)
-
-
-def _lacks(name: str, model: models.Observer, key: str) -> ValueError:
-    close = difflib.get_close_matches(key, [*model.parameters, *_setting_names(model)], 1, 0.75)
+def _lacks(name: str, model: models.Model, key: str) -> ValueError:
+    close = difflib.get_close_matches(
+        key, [*model.parameters, *sorted(model.setting_names)], 1, 0.75
+    )
     hint = f" Did you mean '{close[0]}'?" if close else ""
     return ValueError(f"{name} has no setting or parameter '{key}'.{hint} {_offers(model)}")
 
 
-def _offers(model: models.Observer) -> str:
+def _offers(model: models.Model) -> str:
     return (
-        f"Its settings are: {', '.join(_setting_names(model)) or 'none'}. Its parameters are:"
+        f"Its settings are: {', '.join(sorted(model.setting_names)) or 'none'}. Its parameters are:"
         f" {', '.join(model.parameters)}."
     )
 
 
-def _setting(name: str, model: models.Observer, key: str, value: Any) -> Any:
+def _setting(name: str, model: models.Model, key: str, value: Any) -> Any:
     """A typed value as the model takes it: `file.py:name` is what that file defines."""
-    lacking = candidates.setting_names(type(model)) - {*_setting_names(model), *model.parameters}
-    if key in lacking:
+    usual = {*models.Observer.shared_options, "rule", "beliefs"}
+    if key in usual - {*model.setting_names, *model.parameters}:
         raise _lacks(name, model, key)
     if isinstance(value, str) and ".py:" in value:
         return from_file(value)
     declared = inspect.signature(type(model).__init__).parameters
-    by_name = key in declared and type(model) is not models.Observer
+    by_name = key in declared and type(model) is not models.Observer or type(model) is models.Joint
     if key in ("rule", "beliefs") and isinstance(value, str | int | float | tuple) and not by_name:
         raise ValueError(
             f"{name} has no {key} called '{value}'. Give a function, as {key}=FILE.py:NAME."
@@ -80,7 +78,7 @@ def _setting(name: str, model: models.Observer, key: str, value: Any) -> Any:
 
 
 @contextmanager
-def _explained(name: str, model: models.Observer, settings: Mapping[str, Any]) -> Iterator[None]:
+def _explained(name: str, model: models.Model, settings: Mapping[str, Any]) -> Iterator[None]:
     """Typed values can be of any type, so a `TypeError` from them is bad input."""
     try:
         yield
@@ -96,10 +94,11 @@ def rivals(
     formulas: list[str],
     typed_priors: Mapping[str, str],
     factors: Mapping[str, Any],
+    derived: Mapping[str, str] | None = None,
 ) -> dict[str, fitting.Candidate]:
     """One model, or with `factors` its factorial set, under the names of their levels."""
     model, fixed = (_configured if factors else model_and_values)(name, given)
-    base = fitting.Candidate(model, formulas, priors(typed_priors), fixed)
+    base = fitting.Candidate(model, formulas, priors(typed_priors), fixed, derived=derived or {})
     levels = {
         key: {label: _setting(name, model, key, value) for label, value in own.items()}
         if isinstance(own, Mapping)
@@ -140,37 +139,40 @@ def from_file(reference: str) -> Any:
     module = own_files.run((path := Path(file)).resolve())
     if not hasattr(module, name):
         public = [n for n in vars(module) if not n.startswith("_")]
-        raise ValueError(f"{path} defines no '{name}'. {suggest(name, public)}")
+        raise ValueError(f"{path} defines no '{name}'. {columns.suggest(name, public)}")
     found = getattr(module, name)
-    return found() if isinstance(found, type) and issubclass(found, models.Observer) else found  # type: ignore[call-arg]
+    return found() if isinstance(found, type) and issubclass(found, models.Model) else found  # type: ignore[call-arg]
 
 
-def _own_model(reference: str) -> models.Observer:
-    if not isinstance(model := from_file(reference), models.Observer):
+def _own_model(reference: str) -> models.Model:
+    if not isinstance(model := from_file(reference), models.Model):
         raise ValueError(
-            f"{reference} is not an Observer. Wrap the program: models.Observer(program, …)."
+            f"{reference} is not an Observer. Wrap the program: models.Model(program, …)."
         )
     return model
 
 
 def is_network(name: str) -> bool:
+    if tasks(name):
+        return False
     if name in models.NETWORKS or name.endswith(_NETWORK_FILES):
         return True
-    return ":" in name and not isinstance(from_file(name), models.Observer)
+    return ":" in name and not isinstance(from_file(name), models.Model)
 
 
 def network(name: str, settings: Mapping[str, Any]) -> Any:
     """The network's program, which must take all of `settings`."""
     if not is_network(name):
         raise ValueError(
-            f"There is no network '{name}'. {suggest(name, models.NETWORKS)} Or give a file."
+            f"There is no network '{name}'. {columns.suggest(name, models.NETWORKS)}"
+            " Or give a file."
         )
     if name.endswith(_NETWORK_FILES):
         found: Any = models.Network.read(name)
     else:
         found = models.NETWORKS.get(name) or from_file(name)
     found = models.Network(found) if isinstance(found, Mapping) else found
-    for key in sorted(settings.keys() - (known := Program(found).arguments).keys()):
+    for key in sorted(settings.keys() - (known := inspect.signature(found).parameters).keys()):
         raise ValueError(
             f"{name} has no setting '{key}'. Its settings are: {', '.join(known) or 'none'}."
             " Evidence goes in --given."

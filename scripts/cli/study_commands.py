@@ -2,12 +2,14 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from . import arguments as a
+from .model_commands import print_table
 from .reading import Reading, read, with_options
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ def compare(
     factors: a.Factors,
     formulas: a.Formulas,
     priors: a.Priors,
+    quantities: a.Quantities,
     own: a.Own,
     reading: Reading,
     seed: a.Seed = 0,
@@ -43,7 +46,7 @@ def compare(
         return
     names, files = _split(what)
     trials = read(files, reading)
-    candidates = _rivals(names, sets, formulas, priors, factors)
+    candidates = _rivals(names, sets, formulas, priors, factors, quantities)
     if len(candidates) < 2:
         raise ValueError("Give two or more models, or cross some with --factor NAME=A,B.")
     where = {"workers": workers, "scheduler": scheduler, "report": report, "overwrite": overwrite}
@@ -90,13 +93,45 @@ def recover(
         )
         return
     from ... import fitting
-    from ...fitting.studies import shelf
+    from ...fitting.studies import study_folder
 
-    shelf.claim(out, overwrite)
+    study_folder.claim(out, overwrite)
     recovery = fitting.recover(candidates, trials, datasets, out=out, **how)
     found = fitting.Study(candidates, {}, recovery=recovery)
     found.save(out, report)
     _finish(found, out, report)
+
+
+@app.command()
+@with_options
+def maximize(
+    what: Annotated[
+        list[str], typer.Argument(metavar="MODEL... FILE...", help="Models, then trials.")
+    ],
+    sets: a.Sets,
+    factors: a.Factors,
+    formulas: a.Formulas,
+    priors: a.Priors,
+    quantities: a.Quantities,
+    reading: Reading,
+    posterior: Annotated[
+        bool, typer.Option("--posterior", help="Use the priors too (MAP).")
+    ] = False,
+    starts: Annotated[int, typer.Option(help="Random starts.", min=0, max=1000)] = 20,
+    seed: a.Seed = 0,
+) -> None:
+    """Print maximum-likelihood estimates with AIC and BIC as CSV. It runs no MCMC."""
+    names, files = _split(what)
+    trials = read(files, reading)
+    candidates = _rivals(names, sets, formulas, priors, factors, quantities)
+    from ... import fitting
+
+    with warnings.catch_warnings(record=True, action="always", category=fitting.FitWarning) as said:
+        table = fitting.maximize(candidates, trials, posterior=posterior, starts=starts, seed=seed)
+    print_table(table.reset_index(), source=trials, each_trial=False)
+    if problems := [str(one.message) for one in said if one.category is fitting.FitWarning]:
+        typer.echo("\n".join(problems), err=True)
+        raise typer.Exit(a.UNTRUSTWORTHY)
 
 
 @app.command()
@@ -128,24 +163,30 @@ def _split(what: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _rivals(
-    names: list[str], sets: list[str], formulas: list[str], priors: list[str], factors: list[str]
+    names: list[str],
+    sets: list[str],
+    formulas: list[str],
+    priors: list[str],
+    factors: list[str],
+    quantities: Sequence[str] = (),
 ) -> dict[str, "Candidate"]:
     levels = {
         name: {level: a.value(level) for level in map(str.strip, re.split(r",(?![^()]*\))", text))}
         for name, text in a.assignments("--factor", factors).items()
     }
     typed = a.values("--set", sets), formulas, a.assignments("--prior", priors), levels
+    derived = a.assignments("--quantity", list(quantities))
     from . import options
 
-    return options.merged({name: options.rivals(name, *typed) for name in names})
+    return options.merged({name: options.rivals(name, *typed, derived) for name in names})
 
 
 def _of_saved(
     paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool
 ) -> "Study":
     from ... import fitting
-    from ...fitting.formulas import Stored
-    from ...fitting.studies import shelf
+    from ...fitting.regression.formulas import Stored
+    from ...fitting.studies import study_folder
     from . import options
 
     short = len({Path(path).name for path in paths}) == len(paths)
@@ -157,7 +198,7 @@ def _of_saved(
         candidates[name] = fitting.Candidate(one.model, formulas, fixed=one.notes.fixed)
     found = fitting.Study(candidates, fits)
     _ = found.comparison  # refuses fits of different trials before anything is written
-    shelf.claim(out, overwrite)
+    study_folder.claim(out, overwrite)
     found.save(out, report)
     return found
 

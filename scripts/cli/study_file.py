@@ -25,7 +25,14 @@ _DATA = {
     "names": _TEXTS,
     **dict.fromkeys(("part", "subjects", "counts", "separator"), str),
 }
-_MODEL = {"model": str, "set": dict, "formulas": _TEXTS, "priors": dict, "factors": dict}
+_MODEL = {
+    "model": str,
+    "set": dict,
+    "formulas": _TEXTS,
+    "priors": dict,
+    "factors": dict,
+    "quantities": dict,
+}
 _CHECKS = {"recovery": int, "calibration": int, "prior_checks": bool, "statistics": _TEXTS}
 _SAMPLING = dict.fromkeys(("seed", "chains", "ess", "max_draws"), int)
 _KINDS = {
@@ -39,6 +46,8 @@ _KINDS = {
 
 
 class Plan(NamedTuple):
+    """What a study file asks for."""
+
     candidates: dict[str, "Candidate"]
     trials: "pd.DataFrame"
     out: Path
@@ -59,6 +68,8 @@ def read(file: Path) -> Plan:
         raise ValueError(f"{file}: {error}") from None
 
     def located(name: str) -> str:
+        if each := arguments.tasks(name):
+            return ",".join(f"{label}={located(own)}" for label, own in each.items())
         return str(file.parent / name) if ".py:" in name else name
 
     from ...data.public import SOURCES
@@ -84,8 +95,9 @@ def read(file: Path) -> Plan:
             named = isinstance(levels, dict)
             factors[factor] = {n: setting(v) for n, v in levels.items()} if named else levels
         typed = {key: str(prior) for key, prior in model.get("priors", {}).items()}
+        derived = {key: str(text) for key, text in model.get("quantities", {}).items()}
         formulas = _listed(model.get("formulas", []))
-        sets[name] = options.rivals(names[name], given, formulas, typed, factors)
+        sets[name] = options.rivals(names[name], given, formulas, typed, factors, derived)
     checks["statistics"] = [
         options.from_file(located(s)) for s in _listed(checks.get("statistics", []))
     ]

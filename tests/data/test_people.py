@@ -79,7 +79,7 @@ def test_a_group_term_takes_the_files_own_name_for_people(name):
     table = TRIALS.assign(**{name: BLOCKS})
     for trials in (table, data.read_trials(table)):
         (job,) = planned(trials, f"sigma ~ (1 | {name})")
-        assert job.subject is None and job.specification.unknowns.offsets
+        assert job.subject is None and job.experimenter.unknowns.offsets
 
 
 def visits(first=0):

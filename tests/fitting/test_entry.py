@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from observerzoo import fitting, models
-from observerzoo.models.design import blocks, round_up
+from observerzoo.models.trials.design import blocks, round_up
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from observerzoo import fitting, models
-from observerzoo.fitting import folders, record, storage
+from observerzoo.fitting import recording
+from observerzoo.fitting.storage import disk, folders
 
 MODEL, FIXED = models.Discrimination(), {"prior": 0.5, "lapse": 0.02}
 FIT = ["fit", "discrimination", "trials.csv", "--out", "out", "--no-report"]
@@ -61,10 +62,8 @@ def test_overwriting_leaves_only_the_new_fits_and_other_files(fits, tmp_path, ol
 @pytest.mark.parametrize("old", ["b", ("a", "b")])
 def test_a_save_that_fails_leaves_the_earlier_results(fits, tmp_path, monkeypatch, old):
     some(fits, old).save(tmp_path, report=False)
-    before, write = files(tmp_path), storage.write_tree
-    monkeypatch.setattr(
-        storage, "write_tree", lambda p, f: 1 / 0 if f is fits["b"] else write(p, f)
-    )
+    before, write = files(tmp_path), disk.write_tree
+    monkeypatch.setattr(disk, "write_tree", lambda p, f: 1 / 0 if f is fits["b"] else write(p, f))
     with pytest.raises(ZeroDivisionError):
         fitting.Fits({"a": fits["=c"], "b": fits["b"]}).save(tmp_path, False, overwrite=True)
     assert before.items() <= files(tmp_path).items()
@@ -74,7 +73,7 @@ def test_a_save_that_fails_leaves_the_earlier_results(fits, tmp_path, monkeypatc
 
 def test_leftovers_of_an_overwrite_by_an_earlier_release_are_pointed_out(fits, tmp_path):
     fits.save(tmp_path, report=False)
-    storage.write_summaries(tmp_path, {subject: fits[subject].summary() for subject in "ab"})
+    disk.write_summaries(tmp_path, {subject: fits[subject].summary() for subject in "ab"})
     with pytest.warns(fitting.FitWarning, match="does not list the fits in .*_c.*earlier run"):
         assert loaded(tmp_path) == ["=c", "a", "b"]
 
@@ -95,7 +94,7 @@ def test_a_lost_subject_or_a_list_that_points_elsewhere_is_noticed(fits, tmp_pat
 @pytest.fixture
 def fitted(monkeypatch):
     """The subjects fitted so far. The run stops dead at the one that follows a None."""
-    done, data_tree = [], record.data_tree
+    done, data_tree = [], recording.data_tree
 
     def counted(job, *more):
         if done[:1] == [None] and len(done) > 1:
@@ -103,7 +102,7 @@ def fitted(monkeypatch):
         done.append(job.subject)
         return data_tree(job, *more)
 
-    monkeypatch.setattr(record, "data_tree", counted)
+    monkeypatch.setattr(recording, "data_tree", counted)
     return done
 
 

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 from observerzoo import fitting, models
-from observerzoo.fitting import formulas, jobs
+from observerzoo.fitting import jobs
+from observerzoo.fitting.regression import formulas
 
 MODEL = models.Discrimination()
 LOAD = np.array([1.0, 2, 3, 4, 6])
@@ -19,7 +20,7 @@ TRIALS = pd.DataFrame(
 
 
 def specified(formula, trials=TRIALS, **priors):
-    return jobs.plan(fitting.Candidate(MODEL, formula, priors), trials, False)[0].specification
+    return jobs.plan(fitting.Candidate(MODEL, formula, priors), trials, False)[0].experimenter
 
 
 @pytest.mark.parametrize(

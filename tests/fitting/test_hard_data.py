@@ -10,7 +10,7 @@ import xarray as xr
 from scipy import optimize, special, stats
 
 from observerzoo import fitting, models
-from observerzoo.fitting import loo
+from observerzoo.fitting.diagnostics import loo
 from observerzoo.fitting.jobs import plan
 
 MODEL = models.Discrimination()

@@ -13,7 +13,7 @@ import xarray as xr
 from scipy import special, stats
 
 from observerzoo import fitting, models
-from observerzoo.fitting.sampling import emulator
+from observerzoo.fitting.emulation import emulator
 from observerzoo.models.behaviour import items
 
 
@@ -142,12 +142,12 @@ def test_localization_is_emulated_unless_the_emulator_proves_wrong(monkeypatch):
     trials = model.simulate(60, sigma=5, **fixed)
     monkeypatch.setattr(items, "_MOST_RUNGS_PER_GRADIENT", 0)
     emulated = fitting.fit(model, trials, fixed=fixed, progress=False)
-    true = emulator.Workshop.fit
+    true = emulator.EmulatorFitter.fit
 
     def wrong(self, box, log_likelihood):
         return true(self, box, log_likelihood and (lambda levels: 2 * log_likelihood(levels)))
 
-    monkeypatch.setattr(emulator.Workshop, "fit", wrong)
+    monkeypatch.setattr(emulator.EmulatorFitter, "fit", wrong)
     exact = fitting.fit(model, trials, fixed=fixed, progress=False)
     assert emulated.converged and emulated.notes.emulated
     assert exact.converged and not exact.notes.emulated

@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from observerzoo.models import checking, reference
-from observerzoo.models.compiling import in_double
+from observerzoo.models import reference
+from observerzoo.models.experiments import checking
+from observerzoo.models.numerics.compiling import in_double
 
 ROWS = 6
 MOST_DRAWS, FEWEST_DRAWS, WORK = 16384, 1024, 2e7
@@ -31,7 +32,7 @@ class Examination:
         namespace = {}
         exec(case.source, namespace)
         self.model = namespace["model"]
-        self.setup = self.model.definition.setup
+        self.integrand = self.model.definition.integrand
         self.estimating = case.infer in ("stimulus", "source")
         self.period = case.period if self.estimating else None
         self.rows = [self.trial(row) for row in range(ROWS)]
@@ -43,7 +44,7 @@ class Examination:
 
     def runner(self, row):
         values = {"sigma": self.case.parameters["sigma"], **row["columns"]}
-        return reference.Runner(self.setup.world.program, row["set_size"], values)
+        return reference.Runner(self.integrand.world.program, row["set_size"], values)
 
     def trial(self, number):
         """A display drawn from the program. The last has each column's rare value."""
@@ -101,7 +102,7 @@ class Examination:
             expect(f"posterior at {seen}", answer, exact.chance, allowed)
             return
         mean, sd = exact.mean_and_sd(self.period)
-        if self.setup.mind.readout == "map":
+        if self.integrand.decision.readout == "map":
             near = np.abs(self.wrapped(exact.values - answer)) < 0.02 * sd
             highest = exact.log_density[near].max(initial=-np.inf)
             expect(f"height of the mode at {seen}", highest, exact.log_density.max(), 0.01)
@@ -111,12 +112,12 @@ class Examination:
 
     def variables(self, row):
         """The decision variable for NumPyro's draws of the measurement: [draw, ...]."""
-        setup, values = self.setup.at(1), {**self.case.parameters, **row["columns"]}
-        terms = setup.terms({**values, "set_size": row["set_size"]})
+        integrand, values = self.integrand.at(1), {**self.case.parameters, **row["columns"]}
+        terms = integrand.terms({**values, "set_size": row["set_size"]})
         count = int(np.clip(WORK / ROWS / terms, FEWEST_DRAWS, MOST_DRAWS))
         arguments = {name: np.full(count, float(value)) for name, value in values.items()}
         seen = {"measurement": self.measurements(row, count)}
-        return checking.decisions(setup, row["set_size"], arguments, seen)["variable"]
+        return checking.decisions(integrand, row["set_size"], arguments, seen)["variable"]
 
     def chances(self, variable, criteria):
         """Each draw's chance of each response: [draw, response]."""
@@ -156,7 +157,7 @@ class Examination:
         expected = np.array([np.pad(p, (0, width - len(p))) for p in each])
         if self.case.question == "simulate":
             made = self.model.simulate(table.loc[table.index.repeat(1024)], **parameters)
-            number = self.model.coding.read(self.model.displays(made)).reshape(ROWS, -1, 1)
+            number = self.model.response.read(self.model.displays(made)).reshape(ROWS, -1, 1)
             expect(
                 "simulation", (number == np.arange(width)).mean(1), expected, allowed(expected, 680)
             )

@@ -12,10 +12,11 @@ from numpyro import deterministic, plate, sample
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models import binding, compiling, refinement
 from observerzoo.models.behaviour.route import FINEST
 from observerzoo.models.behaviour.symmetries import Symmetry
-from observerzoo.models.compiling import in_double
+from observerzoo.models.experiments import refinement
+from observerzoo.models.numerics import compiling
+from observerzoo.models.numerics.compiling import in_double
 
 SIGMA = {"sigma": dist.LogNormal(0.0, 0.5)}
 DRAWS = 200_000
@@ -40,7 +41,7 @@ def two_values(noise, low=-1.0, high=1.0, **options):
 
 @in_double
 def planned(model, trials, **parameters):
-    return binding.at_values(model, model.displays(trials), parameters)[0]
+    return model.task(trials).at(parameters)[0]
 
 
 def test_a_shortcut_that_fails_on_one_trial_in_a_thousand_is_not_taken():
@@ -132,9 +133,9 @@ def test_absent_or_which_item_is_one_response_more_than_the_items():
     one = np.append(0.8 * special.ndtr([0.5, -0.5]) + 0.1, [0, 0])
     assert list(found) == ["p_0", "p_1", "p_2", "p_3"]
     np.testing.assert_allclose(found, [0.8 * three + 0.05, one], atol=0.003 + SAMPLING)
-    assert model.coding.read(model.displays(trials.assign(response=[3, 0]))).tolist() == [3, 0]
+    assert model.response.read(model.displays(trials.assign(response=[3, 0]))).tolist() == [3, 0]
     with pytest.raises(ValueError, match="Row 1.*'response' is 2"):
-        model.coding.read(model.displays(trials.assign(response=[3, 2])))
+        model.response.read(model.displays(trials.assign(response=[3, 2])))
 
 
 @pytest.mark.parametrize("unit", [1e-9, 1e6])
@@ -297,10 +298,10 @@ def test_a_level_that_failed_the_check_is_not_used_afterwards():
 
     @in_double
     def levels(**changes):
-        experiment, values = binding.at_values(model, model.displays(trials), {"sigma": 1})
+        experiment, values = model.task(trials).at({"sigma": 1})
         found = refinement.probabilities(replace(experiment, **changes), values, 0)
-        groups = refinement.behaviours(found.experiment, found.levels)
-        return {behaviour.route.setup.level for _, behaviour in groups}
+        groups = refinement.behaviours(found.experiment, found.resolutions)
+        return {behaviour.route.integrand.resolution for _, behaviour in groups}
 
     assert levels() == {0}
     assert levels(coarsest=FINEST) == {FINEST}

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from observerzoo import models
-from observerzoo.models import networks
+from observerzoo.models.networks import tables as networks
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -3,8 +3,8 @@ import numpyro.distributions as dist
 import pytest
 from scipy import special, stats
 
-from observerzoo.models import noises, quantiles
-from observerzoo.models.compiling import in_double
+from observerzoo.models.generative import noises, quantiles
+from observerzoo.models.numerics.compiling import in_double
 
 KAPPAS = np.geomspace(1e-4, 1e6, 41)
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models.fingerprints import fingerprint
+from observerzoo.models.experiments.fingerprints import fingerprint
 from observerzoo.models.visual_search import visual_search
 
 PRIORS = {"sigma": dist.LogNormal(1.5, 1), "prior": dist.Beta(8, 8)}

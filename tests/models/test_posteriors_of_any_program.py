@@ -10,8 +10,8 @@ from numpyro import deterministic, plate, sample
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models.compiling import in_double
 from observerzoo.models.inference.degrees import Traced
+from observerzoo.models.numerics.compiling import in_double
 
 SIGMA = {"sigma": dist.LogNormal(0.0, 0.5)}
 EVEN = dist.Categorical(np.array([0.5, 0.5]))

@@ -13,7 +13,7 @@ from numpyro import deterministic, plate, sample
 from scipy import stats
 
 from observerzoo.models import reference
-from observerzoo.models.compiling import in_double
+from observerzoo.models.numerics.compiling import in_double
 
 
 @in_double
@@ -30,7 +30,7 @@ def test_it_shares_no_numerical_code_with_the_package():
             n for n in ast.walk(ast.parse(file.read_text())) if isinstance(n, ast.ImportFrom)
         ]
         outside = [n.module for n in imports if n.level > 1 or "observerzoo" in n.module]
-        assert outside in ([], ["compiling"])
+        assert outside in ([], ["numerics.compiling"])
 
 
 def test_a_narrow_likelihood_far_out_in_the_prior():

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 from scipy import special
 
-from observerzoo.models import series
-from observerzoo.models.compiling import in_double, kept
+from observerzoo.models.numerics import series
+from observerzoo.models.numerics.compiling import computed_once, in_double
 
 
 @in_double
@@ -19,5 +19,5 @@ def test_the_polynomials_equal_scipy_over_the_whole_range():
 @in_double
 def test_a_kept_value_is_the_value():
     x = np.array([-np.inf, -1e300, 0, 0.1, np.inf, np.nan])
-    np.testing.assert_array_equal(jax.jit(kept)(x), x)
-    assert jax.grad(kept)(0.3) == 1
+    np.testing.assert_array_equal(jax.jit(computed_once)(x), x)
+    assert jax.grad(computed_once)(0.3) == 1

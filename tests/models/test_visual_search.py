@@ -7,9 +7,7 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import models
-from observerzoo.models import binding
-from observerzoo.models.compiling import in_double
-from observerzoo.models.experiment import respond
+from observerzoo.models.numerics.compiling import in_double
 
 UNIFORM = {"distractor": "uniform", "period": 180}
 
@@ -236,10 +234,10 @@ def test_the_max_rule_under_variable_precision_matches_simulation_on_any_design(
         trials = pd.DataFrame(
             rng.uniform(-15, 15, (count, 2)), columns=["stimulus_1", "stimulus_2"]
         )
-        experiment, levels = in_double(binding.at_values)(model, model.displays(trials), values)
-        assert experiment.setup.unit == 1
+        experiment, levels = in_double(model.task(trials).at)(values)
+        assert experiment.integrand.unit == 1
     computed = np.asarray(
-        in_double(respond)(in_double(experiment.behaviour)(0), levels).probability
+        in_double(in_double(experiment.behaviour)(0).compiled)(levels).probability
     )[:, 1]
     simulated = in_double(experiment.simulate)(levels, rng, 20_000).mean(1)
     np.testing.assert_allclose(computed, simulated, atol=0.003 + 4 * 0.5 / np.sqrt(20_000))

@@ -10,9 +10,8 @@ import pytest
 from numpyro import handlers
 
 from observerzoo import data, fitting, models
-from observerzoo.models import binding
-from observerzoo.models.compiling import in_double, jit_once
-from observerzoo.models.design import look_up
+from observerzoo.models.numerics.compiling import in_double, jit_once
+from observerzoo.models.trials.design import look_up
 
 LINEAR, CROSSINGS, ITEMS = "closed form", "criterion crossings", "independent items"
 PLANE, SOBOL = "crossings along lines", "quasi-Monte Carlo"
@@ -86,21 +85,24 @@ def test_every_model_of_the_zoo_has_a_case_and_an_example():
 
 def numpyro_responses(experiment, levels, samples):
     """Responses before lapses, [trial, sample], with NumPyro's own samplers making the noise."""
-    setup, design = experiment.setup.at(1), experiment.design
+    integrand, design = experiment.integrand.at(1), experiment.design
     values = look_up({**experiment.columns, **levels}, design.index)
 
     def respond(key, arguments, stimuli):
         arguments = {**arguments, "set_size": int(design.set_size[0])}
-        program = handlers.substitute(handlers.seed(setup.world.program, key), stimuli)
+        program = handlers.substitute(handlers.seed(integrand.world.program, key), stimuli)
         trace = handlers.trace(program).get_trace(arguments)
-        variable = setup.mind.variable(arguments, {n: trace[n]["value"] for n in setup.world.seen})
+        variable = integrand.decision.variable(
+            arguments, {n: trace[n]["value"] for n in integrand.world.seen}
+        )
         z = jax.random.normal(jax.random.fold_in(key, 1))
-        if setup.mind.report == "estimate":
-            return variable + z * setup.motor_noise(arguments, variable)
-        if setup.mind.report != "choice":
+        if integrand.decision.response.continuous:
+            return variable + z * integrand.motor_noise(arguments, variable)
+        if integrand.decision.response.by_scores:
             return variable.argmax()
         return (
-            variable + z * arguments.get("decision_noise", 0) > setup.mind.thresholds(arguments)
+            variable + z * arguments.get("decision_noise", 0)
+            > integrand.decision.thresholds(arguments)
         ).sum()
 
     keys = jax.random.split(jax.random.key(0), (len(design), samples))
@@ -114,12 +116,12 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
     model, parameters = made(CASES.index(case))
     trials = model.simulate(10, seed=2, **parameters)
     displays = model.displays(trials)
-    experiment, levels = binding.at_values(model, displays, parameters)
+    experiment, levels = model.task(trials).at(parameters)
     assert experiment.route.name == case.route
 
     behaviour, response = (
         experiment.behaviour(2 if case.route == ITEMS else 1),
-        model.coding.read(displays),
+        model.response.read(displays),
     )
     samples = 4000
     simulated = numpyro_responses(experiment, levels, samples)
@@ -134,7 +136,7 @@ def test_step_3_sums_to_one_matches_the_program_and_has_true_gradients(case):
         return jax.value_and_grad(log_likelihood, has_aux=True)(levels)
 
     responses = evaluate(attentive)[0][1]
-    if model.coding.report == "estimate":
+    if model.response.continuous:
         edges = np.quantile(simulated, [0.1, 0.3, 0.5, 0.7, 0.9], axis=1).T
         computed = np.diff(
             responses.cdf(np.pad(edges, ((0, 0), (1, 1)), constant_values=(-1e9, 1e9)))

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import psutil
 
 from observerzoo import data, fitting, models
-from observerzoo.fitting.studies import shelf
-from observerzoo.models import compiling
+from observerzoo.fitting.studies import study_folder
+from observerzoo.models.numerics import compiling
 from observerzoo.scripts.cli import cache
 
 ROOT = Path(__file__).parents[2]
@@ -44,8 +44,8 @@ def test_no_result_file_stays_open(tmp_path, monkeypatch):
     model = models.Discrimination()
     trials = model.simulate(200, sigma=1).assign(subject=["李", "b"] * 100)
     held = []
-    for most in (shelf._MOST_HELD, 0):  # draws in memory, and left on the disk
-        monkeypatch.setattr(shelf, "_MOST_HELD", most)
+    for most in (study_folder._MOST_HELD, 0):  # draws in memory, and left on the disk
+        monkeypatch.setattr(study_folder, "_MOST_HELD", most)
         held.append(fitting.study(model, trials, tmp_path, report=False, workers=1, progress=False))
         held[-1].fits["discrimination"]["b"].loo()
     held.append(fitting.load(tmp_path / "fits" / "discrimination"))

@@ -11,9 +11,10 @@ import pytest
 from scipy import special, stats
 
 from observerzoo import fitting, models
+from observerzoo.fitting.diagnostics.convergence import Diagnostics
+from observerzoo.fitting.emulation import emulator, resampling
 from observerzoo.fitting.jobs import plan
-from observerzoo.fitting.sampling import emulator, resampling
-from observerzoo.fitting.sampling.convergence import Diagnostics, Goal
+from observerzoo.fitting.sampling.convergence import Goal
 from observerzoo.fitting.studies.rehearsal import rehearse
 from observerzoo.models.behaviour.route import Route
 
@@ -48,12 +49,12 @@ def moments(trials):
 
 def plant(monkeypatch, bias):
     """Every emulator is fitted to `bias(log_likelihood, levels)`."""
-    true = emulator.Workshop.fit
+    true = emulator.EmulatorFitter.fit
 
     def fit(self, box, log_likelihood):
         return true(self, box, log_likelihood and (lambda levels: bias(log_likelihood, levels)))
 
-    monkeypatch.setattr(emulator.Workshop, "fit", fit)
+    monkeypatch.setattr(emulator.EmulatorFitter, "fit", fit)
 
 
 def shifted(by):

@@ -9,7 +9,7 @@ from scipy import special, stats
 from observerzoo import fitting, models
 from observerzoo.fitting.jobs import plan
 from observerzoo.fitting.sampling.transport import Transport
-from observerzoo.models.compiling import in_double
+from observerzoo.models.numerics.compiling import in_double
 
 MODEL = models.Discrimination()
 FIXED = {"prior": 0.5, "lapse": 0.04}
@@ -117,7 +117,7 @@ def test_the_transport_whitens_the_gaussian_of_a_dense_factorization():
     trials = group([8] * 6).assign(load=np.resize([1, 2], 48), day=np.resize([1, 2, 3], 48))
     formulas = ["sigma ~ load + (1 + load | subject) + (1 | day)", "prior ~ (1 | subject)"]
     (job,) = plan(fitting.Candidate(MODEL, formulas), trials)
-    unknowns, rng = job.specification.unknowns, np.random.default_rng(0)
+    unknowns, rng = job.experimenter.unknowns, np.random.default_rng(0)
     (grid, rest), spread, size = unknowns.by_member, unknowns.is_spread, unknowns.size
     assert grid.shape == (6, 3)
     curvature = np.eye(size)
@@ -127,7 +127,7 @@ def test_the_transport_whitens_the_gaussian_of_a_dense_factorization():
     at, gradient, z = rng.normal(size=(3, size))
     transport = Transport.fitted(unknowns, curvature, at, gradient)
 
-    precision = curvature + np.diag(np.pad(unknowns(z).precision, (0, size - unknowns.offsets)))
+    precision = curvature + unknowns.among(unknowns(z).precision, *[np.arange(size)] * 2)
     gap = (y := transport(unknowns, z)[0]) - np.linalg.solve(
         precision, (curvature @ at - gradient) * ~spread
     )

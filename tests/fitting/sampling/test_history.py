@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from observerzoo import fitting, models
-from observerzoo.fitting.reports import methods
+from observerzoo.fitting.history import Setback
 from observerzoo.fitting.sampling.chains import Chains
-from observerzoo.fitting.sampling.history import Setback
+from observerzoo.fitting.studies import methods
 
 MODEL, FIXED = models.Discrimination(), {"prior": 0.5, "lapse": 0.04}
 TRIALS = MODEL.simulate(

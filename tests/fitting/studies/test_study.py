@@ -18,8 +18,8 @@ import pytest
 
 from observerzoo import data, fitting, models
 from observerzoo.fitting import jobs
-from observerzoo.fitting.studies import identity, runner, shelf
-from observerzoo.models.program import Program
+from observerzoo.fitting.studies import identity, runner, study_folder
+from observerzoo.models.generative.program import Program
 
 MODEL = models.Discrimination()
 RIVALS = fitting.factorial(MODEL, lapse=[0.02, "free"])
@@ -117,7 +117,7 @@ def test_only_changed_fits_are_redone_and_none_is_lost(trials, tmp_path, monkeyp
 
 @pytest.mark.parametrize("held", [0, 1e9], ids=["on disk", "in memory"])
 def test_a_rerun_leaves_an_earlier_study_as_it_was(trials, tmp_path, monkeypatch, held):
-    monkeypatch.setattr(shelf, "_MOST_HELD", held)
+    monkeypatch.setattr(study_folder, "_MOST_HELD", held)
 
     def study(name, prior):
         rivals = {name: fitting.Candidate(MODEL, fixed={"prior": prior, "lapse": 0.02})}
@@ -195,8 +195,8 @@ def test_any_edit_to_a_model_kept_in_the_zoo_changes_its_digest(trials, model, o
 def test_the_form_of_the_motor_noise_is_in_the_digest(trials):
     def digest(form):
         model = models.Estimation()
-        setup = replace(model.definition.setup, motor=Program(form))
-        model.definition = replace(model.definition, setup=setup)
+        integrand = replace(model.definition.integrand, motor=Program(form))
+        model.definition = replace(model.definition, integrand=integrand)
         return identity.digest(jobs.plan(fitting.Candidate(model), trials[:120])[0])
 
     assert digest(lambda motor_noise: motor_noise) != digest(lambda motor_noise: 2 * motor_noise)

@@ -1,0 +1,1 @@
+"""A quick stand-in for a slow likelihood, and the correction of its draws."""

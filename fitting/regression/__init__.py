@@ -1,0 +1,1 @@
+"""The experimenter's model: formulas, priors and group terms, or a NumPyro program."""

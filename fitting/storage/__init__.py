@@ -1,0 +1,1 @@
+"""What a fit records, and how it is written to disk."""

@@ -1,0 +1,1 @@
+"""How code is compiled and run, and elementary functions that compile well."""
