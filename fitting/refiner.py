@@ -120,6 +120,8 @@ class Refiner:
             checked = self.experimenter.each(self._checked) if len(self._checked) else []
             self._use(self.exact.refined(finer, checked))
             finer = self.exact.finer().compile()
+        if not found.accuracy.enough and (plain := self.exact.off_lattice()):
+            return self._again(plain, found.draws)
         (levels,) = self.experimenter.each(found.best[None])
         last = self.exact.against_reference(levels)
         step_2_agrees = not any(one.unresolved for one in first + last)

@@ -25,7 +25,6 @@ from .trials.displays import check_rows, merged
 _CHECK_DRAWS = 24
 _LOW = 0.16
 """A quantile of the priors. Small noises are the ones that need a fine integral."""
-_MOST_ROOT_SUM_OF_SQUARES = 0.5
 
 
 class Likelihood:
@@ -227,22 +226,8 @@ class Likelihood:
         integral = integral.without_shortcuts(found) or integral
         if self._resolution is not None:
             return integral.at(self._resolution)
-        integral, typical, rng = integral.at(1), integral.typical, np.random.default_rng(0)
         low = {n: np.quantile(v, _LOW) for t in self.tasks[::-1] for n, v in t.plausible().items()}
-        for levels in (typical, {name: 0 * typical[name] + low[name] for name in typical}):
-            simulated = integral.simulate(levels, rng)
-            while not integral.is_finest:
-                coarse = integral.with_responses(simulated)
-                gaps = coarse.finer().log_likelihood(levels) - coarse.log_likelihood(levels)
-                rough = [
-                    not term.is_finest
-                    and not np.linalg.norm(gaps[term.task.rows]) <= _MOST_ROOT_SUM_OF_SQUARES
-                    for term in integral.terms
-                ]
-                if not any(rough):
-                    break
-                integral = integral.finer(rough)
-        return integral
+        return integral.settled([{n: 0 * v + low[n] for n, v in integral.typical.items()}])
 
 
 class Responses(dist.Distribution):

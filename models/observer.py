@@ -52,7 +52,7 @@ class Observer(Model):
         Arguments that the program must receive as an array [item], because it indexes them.
     beliefs
         What the observer assumes, where that is not the truth: another program, or a mapping from
-        an argument to the parameter that stands in for it, such as `{"sigma": "assumed_sigma"}`.
+        an argument to the parameter or number that stands in for it: `{"sigma": "assumed_sigma"}`.
     rule
         A function that replaces the Bayesian decision variable. It may ask by name for the sites
         seen, parameters, columns, `d`, `local_d`, `log_posterior`, `estimate` and `estimate_sd`.
@@ -95,7 +95,7 @@ class Observer(Model):
         settings: Mapping[str, Hashable] | None = None,
         defaults: Mapping[str, float] | None = None,
         per_item: Names = (),
-        beliefs: Callable[..., Any] | Mapping[str, str] | None = None,
+        beliefs: Callable[..., Any] | Mapping[str, str | float] | None = None,
         rule: Callable[..., Any] | None = None,
         report: Literal["choice", "estimate"] | None = None,
         criterion: Literal["zero", "fixed", "linear", "quadratic"] = "zero",

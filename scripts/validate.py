@@ -3,6 +3,7 @@
 Usage: python scripts/validate.py DATA_FOLDER [STUDY ...]
 """
 
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -310,6 +311,126 @@ def adler_models(folder: Path) -> pd.DataFrame:
     return compared(rivals, adler_trials(folder, "A")).comparison.table("aic")
 
 
+def seen(sigma_v: Any, prior_sd: Any) -> None:
+    source = numpyro.sample("stimulus_visual", dist.Normal(0, prior_sd))
+    numpyro.sample("visual", dist.Normal(source, sigma_v))
+
+
+def heard(sigma_a: Any, prior_sd: Any, rescale: Any) -> None:
+    source = numpyro.sample("stimulus_auditory", dist.Normal(0, prior_sd))
+    numpyro.sample("auditory", dist.Normal(rescale * source, rescale * sigma_a))
+
+
+def both(sigma_v: Any, sigma_a: Any, prior_sd: Any, p_same: Any, rescale: Any, asked: str) -> None:
+    """`source` is that of the sense asked about. Its posterior mean is model averaging."""
+    common = numpyro.sample("common", dist.Bernoulli(p_same))
+    source = numpyro.sample("source", dist.Normal(0, prior_sd))
+    other = jnp.where(common, source, numpyro.sample("other", dist.Normal(0, prior_sd)))
+    visual = numpyro.deterministic("stimulus_visual", source if asked == "visual" else other)
+    sound = numpyro.deterministic("stimulus_auditory", other if asked == "visual" else source)
+    numpyro.sample("visual", dist.Normal(visual, sigma_v))
+    numpyro.sample("auditory", dist.Normal(rescale * sound, rescale * sigma_a))
+
+
+def liu_model() -> models.Joint:
+    width = dist.LogNormal(1.2, 1)
+    priors = {"sigma_v": width, "sigma_a": width, "prior_sd": dist.LogNormal(1.8, 1)}
+    priors |= {"p_same": dist.Beta(2, 2), "rescale": dist.LogNormal(0, 0.5)}
+
+    def observer(program: Any, infer: str, *senses: str, **settings: Any) -> models.Observer:
+        read = inspect.signature(program).parameters
+        return models.Observer(
+            program,
+            infer,
+            {name: prior for name, prior in priors.items() if name in read},
+            stimulus=[f"stimulus_{sense}" for sense in senses],
+            measurement=senses,
+            settings=settings,
+            # The observer does not know that its auditory measurement is stretched.
+            beliefs={"rescale": 1.0} if "rescale" in read else None,
+            response_range=(-45, 45),
+        )
+
+    senses = "visual", "auditory"
+    tasks = {
+        "visual_only": observer(seen, "stimulus_visual", "visual"),
+        "auditory_only": observer(heard, "stimulus_auditory", "auditory"),
+        "bisensory_visual": observer(both, "source", *senses, asked="visual"),
+        "bisensory_auditory": observer(both, "source", *senses, asked="auditory"),
+        "unity": observer(both, "common", *senses, asked="visual"),
+    }
+    return models.Joint(tasks)
+
+
+def liu_gaps(folder: Path, subjects: Any = None) -> pd.DataFrame:
+    """The authors' estimates for constant noise and model averaging, and our likelihood at them."""
+    model, everyone = liu_model(), read(folder, "liu_audiovisual")
+    theirs = read(folder, "liu_audiovisual", "authors_fits.csv")
+    theirs = theirs[theirs.model.str.contains("constant-SingleGaussian-ModelAveraging")]
+    theirs = theirs.set_index("subject").loc[subjects or slice(None)].dropna(axis=1)
+    for subject, at in theirs.iterrows():
+        trials = everyone[everyone.subject == subject]
+        two = ~trials.task.str.endswith("only")
+        scale = trials.visual_noise_level.map({1: 1, 2: at.scale_2, 3: at.scale_3})
+        theirs.loc[subject, "our nll"] = -model.log_likelihood(
+            trials,
+            sigma_v=at.sigma_v * scale * np.where(two, at.bi_v, 1),
+            sigma_a=at.sigma_a * np.where(two, at.bi_a, 1),
+            **at[["prior_sd", "p_same", "rescale", "motor_noise", "lapse"]],
+        ).sum()
+    return theirs.drop(columns="model")
+
+
+def liu(folder: Path) -> pd.DataFrame:
+    gaps = liu_gaps(folder)
+    print((gaps["our nll"] - gaps.nll).to_string(), flush=True)
+    trials = read(folder, "liu_audiovisual").query("subject == 's01'")
+    trials = trials.assign(cues=np.where(trials.task.str.endswith("only"), 1, 2))
+    formulas = ["sigma_v ~ C(visual_noise_level) + C(cues)", "sigma_a ~ C(cues)"]
+    derived = {
+        "scale_2": "exp(sigma_v_coefficient[C(visual_noise_level)[T.2]])",
+        "scale_3": "exp(sigma_v_coefficient[C(visual_noise_level)[T.3]])",
+        "bi_v": "exp(sigma_v_coefficient[C(cues)[T.2]])",
+        "bi_a": "sigma_a[cues=2] / sigma_a[cues=1]",
+    }
+    fit = fitting.fit(liu_model(), trials, formulas, derived=derived)
+    print(fit.verdict, fit.maximum_likelihood()["log_likelihood"], flush=True)
+    names = {"sigma_v": "sigma_v[visual_noise_level=1, cues=1]", "sigma_a": "sigma_a[cues=1]"}
+    theirs = gaps.loc["s01"].rename(names).rename("theirs")
+    return fit.summary().join(theirs, how="inner")
+
+
+def mazyar_joint(folder: Path, subject: str = "s01") -> pd.DataFrame:
+    """Both conditions of their experiment 2, sharing J₁ and the belief, in the paper's units."""
+    names = "homogeneous", "heterogeneous"
+    tables = [read(folder, f"mazyar2013_search_{name}").assign(condition=name) for name in names]
+    trials = pd.concat(tables, ignore_index=True).query("subject == @subject")
+    kappa = 32.8
+    spread = (kappa * special.i1e(kappa) / special.i0e(kappa) * DOUBLED) ** -0.5
+    search = models.VisualSearch(distractor=0, spread=spread, period=180, precision="variable")
+    joint = models.Joint(
+        {names[0]: search.with_settings(shared=True), names[1]: search}, "condition"
+    )
+    formulas = ["sigma ~ log(set_size):C(condition)", "tau ~ C(condition)"]
+    derived = {
+        "J1": f"sigma[set_size=1, condition={names[0]}]^-2 / {DOUBLED}",
+        "power": "-2 * sigma_coefficient",
+        "their_tau": f"tau / {DOUBLED}",
+    }
+    fit = fitting.fit(joint, trials, formulas, fixed={"lapse": 0.01}, derived=derived)
+    print(fit.verdict, flush=True)
+    return fit.summary()
+
+
+def adler_joint(folder: Path, subject: str = "s01") -> pd.DataFrame:
+    """Both tasks' choices, with the noise and the lapse rate shared."""
+    trials = pd.concat([adler_trials(folder, task) for task in "AB"]).query("subject == @subject")
+    joint = models.Joint({task: models.Classification(**ADLER_TASKS[task]) for task in "AB"})
+    fit = fitting.fit(joint, trials, [BY_DIFFICULTY, "prior ~ C(task)"], progress=False)
+    print(fit.verdict, fit.maximum_likelihood()["log_likelihood"], flush=True)
+    return fit.summary()
+
+
 def calibrated(name: str) -> Any:
     """Simulation-based calibration on simulated designs of 600 trials."""
     model, search = models.ZOO[name](), name == "visual-search"  # type: ignore[call-arg]
@@ -335,7 +456,8 @@ def classification_calibration(_: Path) -> pd.DataFrame:
 
 
 STUDIES = [mihali2020, mazyar2013, acerbi2018, acerbi2012, adler2018, adler_modes,
-           adler_models, dobs2017, search_calibration, classification_calibration]  # fmt: skip
+           adler_models, dobs2017, liu, mazyar_joint, adler_joint,
+           search_calibration, classification_calibration]  # fmt: skip
 
 if __name__ == "__main__":
     for study in STUDIES:

@@ -13,7 +13,7 @@ from ..generative.world import Values, size, split
 from ..numerics.compiling import pytree, static
 from ..responses.reproductions import Mixture
 from . import roots
-from .route import Group, Integrand, TrialByTrial, example
+from .route import Group, Integrand, TrialByTrial, blockwise, example
 
 _VALUES = {1: (48, 96, 256, 1024, 4096), 2: (24, 40, 64, 128, 384)}
 """How many values each of one or two measurements takes. Wider ranges skip evenly."""
@@ -67,7 +67,7 @@ class Counts(TrialByTrial):
             seen, log_chance = world.weigh(arguments, {**stimuli, **split(values, sources)}, {})
             return integrand.decision.variable(arguments, seen), log_chance
 
-        variable, log_chance = jax.vmap(one)(jnp.minimum(points, high))
+        variable, log_chance = blockwise(one, jnp.minimum(points, high), integrand.terms(arguments))
         weight = jax.nn.softmax(log_chance, where=(points <= high).all(1))
         if integrand.decision.response.continuous:
             return Mixture(weight, variable, integrand.motor_noise(arguments, variable) + 1e-50)

@@ -23,7 +23,7 @@ from . import roots
 FINEST = 4
 """The highest level of resolution. Level 0 is the coarsest."""
 
-_MOST_TERMS_PER_GRADIENT = 1e6
+MOST_TERMS_PER_GRADIENT = 1e6
 _BLOCK = 2**21
 
 
@@ -40,6 +40,8 @@ class Integrand:
     """How independent items make the decision: "sum", "max" or "argmax"; None if they do not."""
     summed: bool = False
     """Whether `Decision.summed` is the decision variable, for a route that does not pool items."""
+    on_lattice: bool = False
+    """Whether it is smooth in two Gaussian measurements, so that trials can share a `Lattice`."""
     unit: float = 1.0
     """The size of an item's typical decision variable: 1 for a log likelihood ratio."""
     resolution: int = 0
@@ -193,7 +195,7 @@ class TrialByTrial(Route):
 
     @property
     def costly(self) -> bool:
-        return self.work > _MOST_TERMS_PER_GRADIENT
+        return self.work > MOST_TERMS_PER_GRADIENT
 
     def __call__(self, levels: Levels) -> Any:
         costs = [self.count * self.integrand.terms(example(group)) for group in self.groups]

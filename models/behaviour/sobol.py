@@ -15,7 +15,7 @@ from ..numerics.compiling import pytree, static
 from ..responses.reproductions import Mixture
 from ..trials.design import Design, Levels
 from . import roots
-from .route import Group, Integrand, Route, TrialByTrial, example
+from .route import Group, Integrand, Route, TrialByTrial, blockwise, example
 
 _POINTS = (256, 1024, 4096, 16384, 65536)
 _BLUR = (0.14, 0.1, 0.05, 0.02, 0.0)
@@ -78,7 +78,7 @@ class Sobol(TrialByTrial):
             )
             return variable, log_chance
 
-        variable, log_chance = jax.vmap(decide)(normals)
+        variable, log_chance = blockwise(decide, normals, self.integrand.terms(arguments))
         weight = jnp.full(len(normals), 1 / len(normals))
         if any(site.discrete for site in sources):
             # A discrete draw has no slope in the parameters, but its chance has.

@@ -158,7 +158,13 @@ def choose(
             return TabulatedEstimates, integrand, symmetry
         if not decision.response.continuous and not noisy:
             return Crossings, integrand, symmetry
-    return general, replace(integrand, summed="summed" in holds), symmetry
+    # A posterior mean, or a log posterior ratio, has no jump if the noise is Gaussian.
+    smooth = (
+        decision.rule is None and decision.readout == "mean" and not decision.response.by_scores
+    )
+    on_line = integrand.period is None and decision.period is None
+    on_lattice = smooth and on_line and exact_noise and count == 2
+    return general, replace(integrand, summed="summed" in holds, on_lattice=on_lattice), symmetry
 
 
 def _for_any_noise(integrand: Integrand, arguments: Arguments, sources: list[Site]) -> type[Route]:

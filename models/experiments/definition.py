@@ -164,18 +164,23 @@ def _belief(true: Program, beliefs: Any) -> Program:
     if isinstance(beliefs, Program):
         return beliefs
     if callable(beliefs):
-        return Program(beliefs, true.settings)
+        # What `functools.partial` binds is a belief, which the true value must not replace.
+        bound = getattr(beliefs, "keywords", {}).items()
+        return Program(beliefs, (*true.settings, *(p for p in bound if isinstance(p[1], Hashable))))
     return believing(true, beliefs)
 
 
 def believing(true: Program, beliefs: Any) -> Any:
-    """The program with the arguments that `beliefs` maps to others, unless that is a program."""
+    """The program with the arguments that `beliefs` maps to others or to numbers."""
     if callable(beliefs):
         return beliefs
     for name in dict(beliefs or {}).keys() - true.arguments.keys():
         problem = f"beliefs names '{name}', which is no argument of the program."
         raise ValueError(f"{problem} {suggest(name, true.arguments)}")
-    return replace(true, renamed=tuple(dict(beliefs or {}).items()))
+    pairs = dict(beliefs or {}).items()
+    held = [(n, number(f"The belief about {n}", v)) for n, v in pairs if not isinstance(v, str)]
+    renamed = tuple(pair for pair in pairs if isinstance(pair[1], str))
+    return replace(true, renamed=renamed, settings=(*true.settings, *held))
 
 
 def _check_sites(

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..behaviour import simulation
 from ..behaviour.behaviour import Behaviour
+from ..behaviour.lattice import Lattice
 from ..behaviour.route import FINEST, Integrand, Route
 from ..behaviour.sobol import Sobol
 from ..behaviour.symmetries import Symmetry
@@ -45,10 +46,13 @@ class Experiment:
     def general(self) -> "Experiment | None":
         """The same without any shortcut; None if it takes none."""
         own, symmetric = self.integrand, self.symmetry.moved or self.symmetry.mirrored
-        if self.route is Sobol and not own.summed and not symmetric:
+        if self.route is Sobol and not (own.summed or own.on_lattice) and not symmetric:
             return None
         plain = Integrand(own.world, own.decision, own.motor)
         return replace(self, integrand=plain, route=Sobol, symmetry=Symmetry())
+
+    def off_lattice(self) -> "Experiment":
+        return replace(self, integrand=replace(self.integrand, on_lattice=False))
 
     def behaviour(
         self, resolution: int, inner: int | None = None, sloped: bool = False
@@ -60,13 +64,16 @@ class Experiment:
         design, columns = self.symmetry.on_design(self.design, self.columns)
         exchangeable = self.integrand.pooling in ("sum", "max")
         design, kind = (design.sorted() if exchangeable else design).distinct()
-        design, place = design.padded(self.route.grain if resolution < FINEST else 1)
+        # For a choice the other routes are finer, but too slow to sample with.
+        shared = self.integrand.on_lattice and (sloped or self.response.continuous)
+        method = Lattice if shared and Lattice.suits(design) else self.route
+        design, place = design.padded(method.grain if resolution < FINEST else 1)
         if inner is None:
             # Step 2 is far more accurate than Step 3, so it goes further only if the check asks.
             inner = max(min(resolution, 1 if self.route is Sobol else 2), self.integrand.resolution)
         decision = self.integrand.at(inner).decision.refined(sloped=sloped)
         integrand = replace(self.integrand, resolution=resolution, decision=decision)
-        route = self.route.plan(integrand, design, {**columns, **self.typical})
+        route = method.plan(integrand, design, {**columns, **self.typical})
         counts = self.response.counts(self.design.set_size)
         trials = route.rows(place[kind]), self.design.index["lapse"], counts
         outcomes = len(design) * self.response_count

@@ -17,6 +17,8 @@ from .term import Observed, Term, picked
 
 MOST_DISTORTION = 0.15
 """In nats. It bounds the shift of any posterior mean, in posterior SDs."""
+_MOST_GAP = 0.5
+"""Nats: the root of the sum of the trials' squared errors."""
 
 
 class Accuracy(NamedTuple):
@@ -198,6 +200,26 @@ class Integral:
                 terms[task] = same.terms[task]
         return self._with(terms)
 
+    def settled(self, others: list[Levels]) -> "Integral":
+        """With no posterior yet: fine enough for simulated data at typical and other values."""
+        integral, rng = self.at(1), np.random.default_rng(0)
+        for levels in (self.typical, *others):
+            simulated = integral.simulate(levels, rng)
+            while True:
+                coarse = integral.with_responses(simulated)
+                gaps = coarse.finer().log_likelihood(levels) - coarse.log_likelihood(levels)
+                rough = [not np.linalg.norm(gaps[t.task.rows]) <= _MOST_GAP for t in self.terms]
+                if not any(
+                    open_ := [
+                        r and not t.is_finest for r, t in zip(rough, integral.terms, strict=True)
+                    ]
+                ):
+                    break
+                integral = integral.finer(open_)
+            if any(rough) and (other := integral.off_lattice()):
+                return other.settled(others)
+        return integral
+
     def against_reference(self, levels: Levels | None = None) -> list[Agreement]:
         """Each task beside the reference's simulation: at `levels`, or quickly at typical ones."""
         every = self.typical if levels is None else self._every(levels)
@@ -220,6 +242,11 @@ class Integral:
             if any(plain)
             else None
         )
+
+    def off_lattice(self) -> "Integral | None":
+        """For when even the finest lattice is too coarse. None if no task is on one."""
+        other = self._with(term.off_lattice() for term in self.terms)
+        return None if other.terms == self.terms else other
 
     def simulate(self, levels: Levels, rng: np.random.Generator) -> np.ndarray:
         """A response to every trial, by running the program itself."""

@@ -218,6 +218,8 @@ def refine(
         result[rows], rows, change = finer, rows[going], change[going]
 
     if estimating and not np.all(change < _ESTIMATE_UNSETTLED):
+        if experiment.integrand.on_lattice:  # the estimate is too steep for its nodes
+            return refine(experiment.off_lattice(), quantity, start, tolerance)
         raise ValueError(
             "The distribution of the estimate does not settle. Its tails may be too heavy for a"
             " mean and an SD, or it may pile up at one value, where it has a density only with"

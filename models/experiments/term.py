@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from ..behaviour.behaviour import Behaviour
+from ..behaviour.lattice import Lattice
 from ..behaviour.route import FINEST, example
 from ..numerics.compiling import ahead, on_device, pytree
 from ..trials.design import Levels, distinct_rows, pad, round_up
@@ -93,6 +94,12 @@ class Term:
     def without_shortcuts(self) -> "Term | None":
         plain = self.experiment.general()
         return None if plain is None else Term(self.task, plain, self.picks, self.response)
+
+    def off_lattice(self) -> "Term":
+        """Itself, or if it is on a lattice, the first resolution of a route that needs none."""
+        if not isinstance(self.behaviour.route, Lattice):
+            return self
+        return Term(self.task, self.experiment.off_lattice(), self.picks, self.response)
 
     def kinds(self) -> tuple[np.ndarray, np.ndarray]:
         """The first trial of each kind of display and response, and each trial's kind."""

@@ -14,6 +14,7 @@ from jax import Array
 from ..generative.noises import wrap
 from ..generative.program import Arguments
 from ..generative.world import Values
+from ..numerics.series import at_least
 from . import panels
 from .marginal import Marginal
 
@@ -102,7 +103,7 @@ def _climb(
         own = marginal.log_density(arguments, {**told, site: s})
         # At the highest mode some component has at least an even share and pays nothing. The
         # others stay near home, so each ascent's result is a smooth function of what is seen.
-        return whole - jnp.maximum(whole - own - np.log(count), 0) ** 2
+        return whole - at_least(whole - own - np.log(count), 0) ** 2
 
     # Between two modes the curvature vanishes; the component's own then bounds the step.
     least = 0.3 / variance(marginal, arguments, told)
@@ -159,7 +160,7 @@ def _search(
     left, middle, right = jax.vmap(lambda s: height((arguments, fixed), s))(
         top + step * np.array([-1.0, 0.0, 1.0])
     )
-    vertex = step * (right - left) / (2 * jnp.maximum(2 * middle - left - right, 1e-12))
+    vertex = step * (right - left) / (2 * at_least(2 * middle - left - right, 1e-12))
     # At the edge of a support it is huge, and rounding would keep the next line from adding 0.
     vertex = jnp.clip(vertex, -step, step)
     top += vertex - jax.lax.stop_gradient(vertex)

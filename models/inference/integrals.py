@@ -15,7 +15,7 @@ from jax.scipy.special import logsumexp
 
 from ..generative.densities import IMPOSSIBLE
 from ..numerics.compiling import computed_once
-from ..numerics.series import log, log_i0e
+from ..numerics.series import at_least, log, log_i0e
 from . import panels
 
 LogDensity = Callable[[Array], Array]
@@ -39,7 +39,7 @@ def gaussian(at: AtNodes, recentred: bool) -> Array:
     spends a fourth value on it.
     """
     left, middle, right = at(np.array([-1.0, 0.0, 1.0]))
-    curvature = jnp.maximum(2 * middle - left - right, 1e-3)
+    curvature = at_least(2 * middle - left - right, 1e-3)
     slope = (right - left) / 2
     peak = at((slope / curvature)[None])[0] if recentred else middle + slope**2 / curvature / 2
     return peak + (np.log(2 * np.pi) - log(curvature)) / 2

@@ -14,6 +14,7 @@ from ..generative.coordinates import place, place_on_circle
 from ..generative.densities import IMPOSSIBLE, log_density
 from ..generative.program import Arguments, Program, Trace, elementary, weight_of
 from ..generative.world import Values
+from ..numerics.series import at_least
 
 Tilt = tuple[Array, Array]
 """(t, c): add t (s − c) to the log joint, or t cos(2π (s − c) / period), for the target site s."""
@@ -104,4 +105,4 @@ def _total(
             total += term.reshape(-1, *shape).sum(0)
         else:
             total += term.sum() / math.prod(shape)
-    return jnp.maximum(total, IMPOSSIBLE)
+    return at_least(total, IMPOSSIBLE)

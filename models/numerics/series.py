@@ -12,6 +12,15 @@ from numpy.polynomial import chebyshev
 from scipy import special
 
 
+def at_least(x: Any, low: Any) -> Array:
+    """`jnp.maximum`, for a value whose derivative is part of a result, as a posterior mean is.
+
+    JAX differentiates a maximum by asking which input equals it. XLA may work that input out twice
+    with different rounding, and then neither does, so the derivative is silently 0.
+    """
+    return jnp.where(x < low, low, x)
+
+
 def polynomial(coefficients: Any, x: Array) -> Array:
     """Σ coefficients[k] xᵏ, by Estrin's scheme. Horner's chain is too long for XLA."""
     terms = list(coefficients)

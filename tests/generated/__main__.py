@@ -2,10 +2,11 @@
 
 import argparse
 import collections
-import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
 
 from .grammar import generate
-from .tally import outcome
+from .tally import in_a_process
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("first", type=int, help="the first seed")
@@ -17,7 +18,7 @@ seeds = range(given.first, given.first + given.count)
 if given.show:
     print(*(generate(seed).source for seed in seeds), sep="\n")
     raise SystemExit
-with multiprocessing.get_context("spawn").Pool(given.workers) as pool:
-    tally = collections.Counter(pool.imap_unordered(outcome, seeds))
+with ThreadPoolExecutor(given.workers or os.cpu_count()) as threads:
+    tally = collections.Counter(threads.map(in_a_process, seeds))
 print(dict(tally))
 raise SystemExit(tally["wrong"] + tally["crashed"] > 0 or tally["right"] < 0.95 * len(seeds))
