@@ -172,8 +172,8 @@ def swapped(trials: pd.DataFrame, conditions: list[str]) -> pd.DataFrame:
             raise ValueError(f"no row has '{value}', as in '{condition}'. Check its spelling.")
         rows ^= selected(trials, condition, None)
     response = trials[find(trials, "response")]
-    # A table of several tasks may have other kinds of response on the other rows.
-    among = response if response.nunique() <= 2 else response[rows]
+    # In a table of several tasks, the other rows may hold estimates.
+    among = response[rows] if response.dtype.kind == "f" and (response % 1).any() else response
     if len(both := among.dropna().unique()) != 2:
         raise ValueError(f"there are {len(both)} different responses, not two. Give them a coding.")
     other = response.map(dict(zip(both, both[::-1], strict=True)))

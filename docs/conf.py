@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from observerzoo.models import Observer
+from observerzoo.models import Model
 
 project = html_title = "observerzoo"
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -19,7 +19,7 @@ autodoc_inherit_docstrings = False
 
 def _signature(app: Any, what: str, name: str, found: Any, *_: Any) -> tuple[str, None] | None:
     """A model's arguments are those of `__init__`; `__new__` only records them."""
-    if what != "class" or not issubclass(found, Observer):
+    if what != "class" or not issubclass(found, Model):
         return None
     _self, *given = inspect.signature(found.__init__).parameters.values()
     return str(inspect.Signature([one.replace(annotation=one.empty) for one in given])), None

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..models import Integral, compiling
 from .emulation.emulation import Emulation
+from .history import Setback
 from .progress import Progress
-from .refiner import Checks, Outcome, Refiner
+from .refiner import TOO_COARSE, Checks, Outcome, Refiner
 from .regression.experimenter import Experimenter
 from .sampling.descent import descend
 from .sampling.modes import prior_box
@@ -70,13 +71,12 @@ class Maximizer(Refiner):
         found, checks, _ = self._run(progress)
         return found.result, checks
 
-    def _attempt(self, finer: Integral, last: bool) -> Outcome | None:
+    def _attempt(self, finer: Integral, last: bool) -> Outcome | Setback:
         if not (landscape := self._explore(finer, last)):
-            return None
+            return Setback(*TOO_COARSE)
         nearby = landscape.draw(self._rng)
         if not (accuracy := self._accuracy(finer, nearby)).enough and not last:
-            self._too_coarse()
-            return None
+            return Setback(*TOO_COARSE)
         # An emulator holds only around the modes, which the exact likelihood has confirmed.
         pool = nearby if self._emulation else self._prior_draws
         starts = np.vstack([[mode.y for mode in landscape.modes], pool[: self._starts]])

@@ -10,7 +10,7 @@ from ..data import people
 from ..models import Integral, Likelihood, compiling
 from .regression import regression
 from .regression.formulas import names_in, with_aliases
-from .storage.record import INDEX, OBSERVER, Record
+from .storage.record import INDEX, OBSERVER, Record, used_columns
 
 Levels = Mapping[str, np.ndarray]
 
@@ -76,7 +76,8 @@ def table(fit: Record, trials: pd.DataFrame, count: int, given: Mapping[str, Any
     trials, given = fit.model.shown(trials, given)
     names = names_in(fit.notes.formulas.values())
     named = people.identified(trials) if "subject" in names else trials
-    same = trials.reindex(columns=fit.trials.columns).equals(fit.trials)
+    given_now, fitted = (t[used_columns(fit.model, t, [])] for t in (trials, fit.trials))
+    same = fit.notes.program and given_now.equals(fitted)
     likelihood = fit.likelihood if same else Likelihood(fit.model, with_aliases(named, names))
     integral, draws = bind(fit, likelihood, "posterior", count, given)
     return trials.assign(**compiling.in_double(integral.predict)(draws))

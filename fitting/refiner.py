@@ -1,6 +1,6 @@
 """Work on a posterior at the coarsest resolution of the likelihood that leaves it alone."""
 
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from .sampling.modes import Landmarks, Landscape
 from .sampling.target import Target
 
 CHECK_DRAWS, _MORE_CHECK_DRAWS = 12, 24
+TOO_COARSE = "coarse_integral", "finer_integral"
 _PRIOR_DRAWS = 1000
 _GAP_DRAWS = 64
 _WARY_UNKNOWNS = 4
@@ -44,12 +45,6 @@ class Outcome(NamedTuple):
     """The unknowns at which the likelihood is held against the reference."""
     accuracy: Accuracy
     draws: int = 0
-
-
-class Discardable(Protocol):
-    """Draws that are given up."""
-
-    def setback(self, cause: str, remedy: str) -> Setback: ...
 
 
 class Refiner:
@@ -98,8 +93,8 @@ class Refiner:
             self._target = Target(experimenter.unknowns, integral.total(), self.moves)
         self.exact = integral.compile()
 
-    def _attempt(self, finer: Integral, last: bool) -> Outcome | None:
-        """None if the resolution proves too coarse, unless it is the `last`."""
+    def _attempt(self, finer: Integral, last: bool) -> Outcome | Setback:
+        """A setback if the resolution proves too coarse, unless it is the `last`."""
         raise NotImplementedError
 
     def _while_compiling(self) -> None:
@@ -114,14 +109,14 @@ class Refiner:
         first = finer.against_reference()
         if plain := self.exact.without_shortcuts(first):
             return self._again(plain, 0)
-        progress.tell("Finding the posterior's modes")
-        while not (found := self._attempt(finer, self.exact.is_finest)):
+        while isinstance(found := self._attempt(finer, self.exact.is_finest), Setback):
+            self.history.append(found)
             progress.tell("Refining the likelihood")
             checked = self.experimenter.each(self._checked) if len(self._checked) else []
             self._use(self.exact.refined(finer, checked))
             finer = self.exact.finer().compile()
         if not found.accuracy.enough and (plain := self.exact.off_lattice()):
-            return self._again(plain, found.draws)
+            return self._again(plain, found.draws, "coarse_integral")
         (levels,) = self.experimenter.each(found.best[None])
         last = self.exact.against_reference(levels)
         step_2_agrees = not any(one.unresolved for one in first + last)
@@ -131,32 +126,29 @@ class Refiner:
         agreement = Agreement(rms, expected, step_2_agrees and all(one.agrees for one in last))
         return found, Checks(found.accuracy, agreement, self.exact.unresolved(levels)), finer
 
-    def _again(self, plain: Integral, discarded: int) -> tuple[Outcome, Checks, Integral]:
-        self.history.append(Setback("wrong_shortcut", "general_route", discarded))
+    def _again(
+        self, plain: Integral, discarded: int, cause: str = "wrong_shortcut"
+    ) -> tuple[Outcome, Checks, Integral]:
+        self.history.append(Setback(cause, "general_route", discarded))
         self._start(plain)
         return self._run(self._progress)
 
-    def _too_coarse(self, draws: Discardable | None = None) -> None:
-        """Record that this resolution is given up, with any draws made at it."""
-        self.history.append(
-            (draws.setback if draws else Setback)("coarse_integral", "finer_integral")
-        )
-
     def _explore(self, finer: Integral, last: bool) -> Landscape | None:
         """Where the posterior's mass is; None if the resolution is too coarse already."""
+        self._progress.tell("Finding the posterior's modes")
         if emulation := self._emulation:
             landscape = emulation.close_in(self._survey, self._rng, self._landmarks)
             if emulation.has_gaps and not last:
-                return self._too_coarse()  # type: ignore[func-returns-value]
+                return None
             return landscape if self._landmarks else self._with_landmarks(emulation, landscape)
         if not last and self._has_gaps(finer):
-            return self._too_coarse()  # type: ignore[func-returns-value]
+            return None
         if not self.experimenter.has_modes:
             return modes.around_the_prior(self._target, self._prior_draws)
         landscape = self._survey(self._target)
         accuracy = self._accuracy(finer, landscape.draw(self._rng, 1))
         self._near = landscape if accuracy.distortion < _SAME_MODES else None
-        return landscape if last or accuracy.enough else self._too_coarse()  # type: ignore[func-returns-value]
+        return landscape if last or accuracy.enough else None
 
     def _survey(self, target: Target) -> Landscape:
         unknowns, draws = self.experimenter.unknowns, self._prior_draws

@@ -13,7 +13,7 @@ from .emulation.resampling import Resampled
 from .history import Setback
 from .maximum import Maximum, climb
 from .progress import Progress
-from .refiner import CHECK_DRAWS, Checks, Outcome, Refiner
+from .refiner import CHECK_DRAWS, TOO_COARSE, Checks, Outcome, Refiner
 from .regression.experimenter import Experimenter
 from .sampling import convergence
 from .sampling.chains import Chains
@@ -96,21 +96,20 @@ class Solver(Refiner):
         covariance = np.atleast_2d(np.cov(draws.reshape(-1, draws.shape[-1]).T))
         return climb(self._target, self._emulation, self.experimenter, finer, starts, covariance)
 
-    def _attempt(self, finer: Integral, last: bool) -> Outcome | None:
+    def _attempt(self, finer: Integral, last: bool) -> Outcome | Setback:
         if not (landscape := self._explore(finer, last)):
-            return None
+            return Setback(*TOO_COARSE)
         chains = self._sample(landscape)
         self._progress.tell("Checking the likelihood")
         if self._emulation:
             return self._corrected(self._emulation, chains, finer, last)
         if (accuracy := self._accuracy(finer, chains.draws)).enough or last:
             return _outcome(chains, accuracy)
-        self._too_coarse(chains)
-        return None
+        return chains.setback(*TOO_COARSE)
 
     def _corrected(
         self, emulation: Emulation, chains: Chains, finer: Integral, last: bool
-    ) -> Outcome | None:
+    ) -> Outcome | Setback:
         """An emulator's draws are only proposals. Every check precedes their weighting."""
         log_weight = emulation.log_weights(self._some(chains.draws, CHECK_DRAWS))
         higher = None if self.exact.affordable else emulation.fitter.higher()
@@ -124,8 +123,7 @@ class Solver(Refiner):
                 if corrected and (last or not emulation.has_gaps):
                     return _outcome(corrected, accuracy)
         if not last and (emulation.has_gaps or accuracy and not accuracy.enough):
-            self._too_coarse(chains)
-            return None
+            return chains.setback(*TOO_COARSE)
         remedy = "higher_degree" if higher else "exact_gradients"
         self.history.append(chains.setback("emulator_error", remedy))
         emulation.fitter, self._emulable = higher or emulation.fitter, bool(higher)

@@ -123,10 +123,10 @@ class Joint(Model):
         self, trials: pd.DataFrame, parameters: Mapping[str, Any]
     ) -> tuple[pd.DataFrame, dict[str, Any]]:
         check_size(trials)
-        signs = [name for name in trials if columns.stem(name) in self.reads - {self.by}]
-        kept = trials[[*signs, *{"response"} & set(trials)]].notna().any(axis=1).to_numpy()
-        if not signs or "response" not in trials or trials["response"].isna().all():
-            kept = columns.filled(trials, self.by, blanks=True).notna().to_numpy()
+        kept = trials.filter([self.by, "response"]).notna().any(axis=1).to_numpy().copy()
+        places = np.flatnonzero(kept)
+        for label, rows, own in self._split(trials[kept] if kept.any() else trials):
+            kept[places[rows]] = self.observers[label].is_shown(own)
         return trials[kept], on_rows(parameters, len(trials), kept)
 
     def validate(self, task: Task) -> None:
@@ -180,7 +180,7 @@ class Joint(Model):
             values = {name: values[name] for name in values.keys() & observer.parameters.keys()}
             with columns.about(f"In the task '{label}'"):
                 parts.append(answer(label, observer, own, values))
-            places.append(rows[observer.is_shown(own)])
+            places.append(rows)
         found = pd.concat(parts).iloc[np.argsort(np.concatenate(places))]
         return found.reindex(columns=list(dict.fromkeys([*trials, *found])))
 

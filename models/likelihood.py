@@ -169,12 +169,17 @@ class Likelihood:
         Shortcuts are tested at the `fixed` levels, at any others `in_use`, and over the priors.
         """
         terms, known = [], {**fixed, **(in_use or {})}
+        # Choices alone are sampled sooner on an emulator, but that serves estimates poorly.
+        estimates = any(task.response.continuous for task in self.tasks)
         for number, task in enumerate(self.tasks):
             own, picks = task.share(index)
             levels = picked(known, {name: picks[name] for name in picks if name in known})
             blank = np.zeros(len(task.rows), float if task.response.continuous else int)
             response = self._responses[number] if responses else blank
-            terms.append(Term(task, task.experiment(own, levels), picks, response))
+            experiment = task.experiment(own, levels)
+            terms.append(
+                Term(task, experiment if estimates else experiment.off_lattice(), picks, response)
+            )
         return Integral(tuple(terms), index, fixed)
 
     def like(self, fitted: "Likelihood") -> "Likelihood":

@@ -180,6 +180,10 @@ class Observer(Model):
         return self.definition.columns
 
     @property
+    def column_defaults(self) -> Mapping[str, float]:
+        return self.definition.defaults
+
+    @property
     def setting_names(self) -> set[str]:
         declared = inspect.signature(type(self).__init__).parameters
         own = {name for name, one in declared.items() if one.kind is not one.VAR_KEYWORD}

@@ -45,7 +45,7 @@ def _described(name: str, model: Any) -> str:
     own = type(model) is models.Observer
     columns = [f"{s}_1, {s}_2, …" if items else s for s, items in model.stimulus_sites.items()]
     columns += [*model.response.columns, *(c for c, needed in model.covariates.items() if needed)]
-    optional = ["subject", *(c for c, needed in model.covariates.items() if not needed)]
+    optional = ["subject", *model.column_defaults]
     scale = parameters.Scale(1.0)
     if name in models.ZOO:
         scale = model.scale(model.displays(data.example(name).trials))

@@ -14,6 +14,7 @@ from scipy import special, stats
 from observerzoo import models
 
 VALUES = {"sigma_v": 2.75, "sigma_a": 5.5, "spread": 4.26, "same": 0.56}
+OTHER = {"sigma": 1.0, "prior_mean": 0, "prior_sd": 1}
 RNG = np.random.default_rng(0)
 TRIALS = pd.DataFrame(RNG.uniform(-15, 15, (60, 2)), columns=["light", "sound"])
 
@@ -83,12 +84,21 @@ def test_densities_with_little_motor_noise():
     )
 
 
+def beside_an_estimate(model, trials):
+    """The likelihood of choices, which take the lattice in such a joint model."""
+    rows = [trials.assign(task="choice"), pd.DataFrame({"task": ["other"], "stimulus": 0.0})]
+    joint = models.Joint({"choice": model, "other": models.Estimation()})
+    return joint.likelihood(pd.concat(rows).assign(response=1), resolution=1)
+
+
 def test_choices_with_decision_noise_and_their_slopes():
     model, noises = observer("common", decision_noise=True), {"decision_noise": 0.3}
-    likelihood = model.likelihood(TRIALS.assign(response=1), resolution=1)
+    likelihood = beside_an_estimate(model, TRIALS)
 
     def chance(sigma_v):
-        return jnp.exp(likelihood(**VALUES | {"sigma_v": sigma_v}, **noises).log_prob(1))
+        return jnp.exp(likelihood(**VALUES | {"sigma_v": sigma_v}, **noises, **OTHER).log_prob(1))[
+            :-1
+        ]
 
     def expected(sigma_v):
         return on_a_grid(
@@ -109,7 +119,7 @@ def test_stimuli_that_span_thousands_of_noises_are_still_resolved():
     )
     trials = pd.DataFrame({"stimulus_1": centre, "stimulus_2": centre + gap, "response": 1})
     with jax.enable_x64(True):
-        found = np.exp(model.likelihood(trials, resolution=1)(sigma=1.0).log_prob(1))
+        found = np.exp(beside_an_estimate(model, trials)(**OTHER).log_prob(1))[:-1]
     # With so wide a prior the observer says "one source" for measurements within this reach.
     reach = np.sqrt(4 * np.log(3e3 / np.sqrt(2)) + 2 * (centre / 3e3) ** 2)
     expected = special.ndtr((reach - gap) / np.sqrt(2)) - special.ndtr((-reach - gap) / np.sqrt(2))
