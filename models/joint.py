@@ -71,9 +71,8 @@ class Joint(Model):
     @property
     def scoring(self) -> Any:
         each = {label: observer.scoring for label, observer in self.observers.items()}
-        return (
-            next(iter(each.values())) if len(set(each.values())) == 1 else frozenset(each.items())
-        )
+        kinds = set(each.values())
+        return kinds.pop() if len(kinds) == 1 else frozenset(each.items())
 
     @property
     def is_own(self) -> bool:
@@ -87,9 +86,8 @@ class Joint(Model):
             raise ValueError(f"No task has the setting '{name}'. {hint}")
         for label, observer in tasks.items():
             own = {name: changes[name] for name in _suitable(observer) & changes.keys()}
-            own |= {
-                n.rpartition(".")[2]: v for n, v in changes.items() if n.rpartition(".")[0] == label
-            }
+            alone = [name for name in changes if name.rpartition(".")[0] == label]
+            own |= {name.rpartition(".")[2]: changes[name] for name in alone}
             tasks[label] = observer.with_settings(**own) if own else observer
         return type(self)(tasks, by)
 
@@ -101,12 +99,8 @@ class Joint(Model):
         if (wrong := ~np.isin(labels, list(self.observers))).any():
             label = str(labels[wrong][0])
             problem = f"'{self.by}' is '{label}', which has no model."
-            remedy = (
-                f"Add one, or leave such trials out with the selection {self.by}!={quoted(label)}."
-            )
-            columns.refuse(
-                trials, wrong, f"{problem} {columns.suggest(label, self.observers)} {remedy}"
-            )
+            hint, others = columns.suggest(label, self.observers), f"{self.by}!={quoted(label)}"
+            columns.refuse(trials, wrong, f"{problem} {hint} Add a model, or select {others}.")
         for label in self.observers:
             if len(rows := np.flatnonzero(labels == label)):
                 yield label, rows, columns.without_blank(trials.iloc[rows])
@@ -157,13 +151,8 @@ class Joint(Model):
             }
             trials = pd.DataFrame({self.by: labels})
             trials = trials.assign(set_size=trials[self.by].map(sizes)) if sizes else trials
-        seeds = dict(
-            zip(
-                self.observers,
-                np.random.SeedSequence(seed).generate_state(len(self.observers)),
-                strict=True,
-            )
-        )
+        rng = np.random.default_rng(seed)
+        seeds = {label: int(rng.integers(2**31)) for label in self.observers}
         return self._gathered(
             trials, parameters, lambda n, one, own, v: one.simulate(own, seeds[n], **v)
         )

@@ -36,27 +36,17 @@ def directions(job: Job, integral: Integral) -> dict[tuple[Any, str], Direction]
     """By subject and task, for the tasks whose response is one of two choices."""
     experimenter, found = job.experimenter, dict[tuple[Any, str], Direction]()
     tasks = [task for task in job.likelihood.tasks if task.response.by_criteria]
-    draws = experimenter.unknowns.draw(np.random.default_rng(0), 200) if tasks else None
-
-    @cache
-    def expected(number: int) -> np.ndarray:
-        """At a draw from the prior, or for −1 at its median."""
-        y = np.median(draws, axis=0) if number < 0 else draws[number]  # type: ignore[index, arg-type]
-        return integral.mean_choices(experimenter.each(y[None])[0])
-
+    if not tasks:
+        return found
+    draws = experimenter.unknowns.draw(np.random.default_rng(0), 200)
+    points = experimenter.each(np.vstack([draws[:_DRAWS], np.median(draws, axis=0)]))
+    expected = cache(lambda number: integral.mean_choices(points[number]))
     for task in tasks:
-        each = subjects(job.trials.iloc[task.rows])
+        each, rows = subjects(job.trials.iloc[task.rows]), task.rows
         conditions = [i for i in task.share(experimenter.index)[0].values() if i.ndim == 1]
-        own = _in_task(
-            each,
-            task.displays.set_size,
-            conditions,
-            integral.responses[task.rows],
-            lambda n, rows=task.rows: expected(n)[rows],
-        )
-        found |= {
-            (subject, task.name): direction for subject, direction in zip(each, own, strict=True)
-        }
+        trials = each, task.displays.set_size, conditions, integral.responses[rows]
+        own = _in_task(*trials, lambda number, rows=rows: expected(number)[rows])
+        found.update(zip([(subject, task.name) for subject in each], own, strict=True))
     return found
 
 
@@ -67,6 +57,7 @@ def _in_task(
     response: np.ndarray,
     choices: Callable[..., np.ndarray],
 ) -> list[Direction]:
+    """`choices` gives the expected responses at a draw from the prior, or for −1 at its median."""
     subject = np.zeros(len(response), int)
     for number, rows in enumerate(each.values()):
         subject[rows] = number

@@ -112,6 +112,11 @@ def remarks(fit: Record, unconstrained: pd.DataFrame) -> list[str]:
     if (more := len(findings) - _MOST_FINDINGS) > 0:
         findings[_MOST_FINDINGS:] = [f"unconstrained() and the report list {more} more."]
     found = ["\n".join(findings)] * bool(findings)
+    if fit.notes.modes > 1:
+        found.append(
+            f"The posterior has {fit.notes.modes} modes, so a mean may lie between them, and p_loo"
+            " may be far above the number of parameters. See the report's histograms."
+        )
     if missed := fit.notes.missed_trials:
         found.append(f"{missed} trial(s) without a response were left out.")
     if labelled_draws(fit.idata["posterior"], "offset"):

@@ -1,7 +1,7 @@
 """How a parameter varies over trials: its conditions, and its value in each."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...models import Likelihood, columns, compiling, design, parameters
+from ...models import Likelihood, compiling, parameters
 from . import formulas
+from .conditions import Reading, distinct
 from .sizes import check_unknowns
-from .terms import BLANK, Effect, Shared, natural_order, size_of
+from .terms import Effect, Shared, size_of
 
 
 class Parts(NamedTuple):
@@ -69,58 +70,21 @@ class Coding:
     shared: Shared
     effects: tuple[Effect, ...] = ()
     variables: tuple[str, ...] = ()
-    labels: frozenset[str] = frozenset()
-    """The numeric columns that count as text, since they are conditions that some task lacks."""
+    reading: Reading = Reading()
 
     @classmethod
     def of(cls, name: str, terms: str, likelihood: Likelihood) -> "Coding":
         if terms == "1":
             return cls(name, terms, Shared())
         with _explained(name, terms):
-            text, groups = formulas.split(terms)
-            formula, own = formulas.parse(text)
-            parsed = [formulas.parse(group.terms) for group in groups]
-            groupings = [column for group in groups for column in group.grouping]
-            variables = tuple(
-                dict.fromkeys(groupings + own + [n for _, each in parsed for n in each])
-            )
-            tasks, categories = likelihood.using(name), re.findall(r"C\(\s*(\w+)\s*[,)]", terms)
-            labels = frozenset(
-                n for n in (*categories, *groupings) if any(_lacks(t, n) for t in tasks)
-            )
-            table, _ = _long_table(variables, tasks, labels, groupings)
-            conditions = _distinct(table[own])[0]
-            size = size_of(formula, table, len(conditions))
-            sizes = [
-                size_of(inner, table, len(_distinct(table[each])[0])) for inner, each in parsed
-            ]
-            everyone = [_everyone(group.grouping, likelihood, labels) for group in groups]
-            offsets = sum(
-                len(all_) * one.unknowns for all_, one in zip(everyone, sizes, strict=True)
-            )
-            check_unknowns(size.unknowns + offsets, "it makes at least")
-            effects = []
-            for number, (group, (inner, _)) in enumerate(zip(groups, parsed, strict=True)):
-                tie = f"{name} {number}" if group.tie is None else group.tie
-                effects += Effect.each(inner, table, sizes[number], everyone[number], tie)
-            if len({effect.name for effect in effects}) < len(effects):
-                raise ValueError(
-                    "two group terms hold the same effect. Start the second with '0 +'"
-                )
-            shared = Shared.of(formula, table, conditions, size) if own else Shared()
-        return cls(name, terms, shared, tuple(effects), variables, labels)
+            return cls(name, terms, *_coded(name, terms, likelihood))
 
     def on(self, likelihood: Likelihood) -> "Layout":
-        tasks, groupings = (
-            likelihood.using(self.name),
-            [n for e in self.effects for n in e.grouping],
-        )
+        tasks = likelihood.using(self.name)
         with _explained(self.name, self.terms):
-            table, per_item = _long_table(
-                self.variables, tasks, self.labels, groupings, lenient=True
-            )
-            conditions, index = _distinct(table)
-            typical, which = _distinct(conditions[self.shared.variables])
+            table, per_item = self.reading.table(self.variables, tasks)
+            conditions, index = distinct(table)
+            typical, which = distinct(conditions[self.shared.variables])
             rows = [effect.rows(conditions) for effect in self.effects]
             domain = likelihood.parameters[self.name].domain
             predictor = Predictor(*self.shared.rows(typical), which, rows, domain)
@@ -146,6 +110,31 @@ class Layout:
     predictor: Predictor
 
 
+def _coded(
+    name: str, terms: str, likelihood: Likelihood
+) -> tuple[Shared, tuple[Effect, ...], tuple[str, ...], Reading]:
+    text, groups = formulas.split(terms)
+    formula, own = formulas.parse(text)
+    parsed, tasks = [formulas.parse(group.terms) for group in groups], likelihood.using(name)
+    groupings = [column for group in groups for column in group.grouping]
+    variables = tuple(dict.fromkeys(groupings + own + [n for _, each in parsed for n in each]))
+    reading = Reading.of(variables, groupings, re.findall(r"C\(\s*(\w+)\s*[,)]", terms), tasks)
+    table, _ = reading.table(variables, tasks)
+    conditions = distinct(table[own])[0]
+    size = size_of(formula, table, len(conditions))
+    sizes = [size_of(inner, table, len(distinct(table[each])[0])) for inner, each in parsed]
+    members = [reading.members(group.grouping, tasks, likelihood.tasks) for group in groups]
+    offsets = sum(len(each) * one.unknowns for each, one in zip(members, sizes, strict=True))
+    check_unknowns(size.unknowns + offsets, "it makes at least")
+    shared, effects = Shared.of(formula, table, conditions, size) if own else Shared(), []
+    for number, (group, (inner, _)) in enumerate(zip(groups, parsed, strict=True)):
+        tie = f"{name} {number}" if group.tie is None else group.tie
+        effects += Effect.each(inner, table, sizes[number], members[number], tie)
+    if len({effect.name for effect in effects}) < len(effects):
+        raise ValueError("two group terms hold the same effect. Start the second with '0 +'")
+    return shared, tuple(effects), variables, reading
+
+
 @contextmanager
 def _explained(name: str, terms: str) -> Iterator[None]:
     try:
@@ -157,75 +146,3 @@ def _explained(name: str, terms: str) -> Iterator[None]:
             raise
         cause = str(error).splitlines()[0].rstrip(".")
         raise ValueError(f"In the formula '{name} ~ {terms}': {cause}.") from None
-
-
-def _distinct(table: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
-    """A table's distinct rows in order, and which one each row is."""
-    codes = [pd.factorize(table[name], sort=True)[0] for name in table]
-    first, index = design.distinct_rows([np.zeros(len(table), int), *codes])
-    return table.iloc[first].reset_index(drop=True), index
-
-
-def _lacks(task: Any, name: str) -> bool:
-    """Whether it is one task among several, and leaves this column blank."""
-    made_up = name in ("set_size", "item")
-    return bool(task.name) and not made_up and not columns.has(task.displays.trials, name)
-
-
-def _everyone(
-    grouping: tuple[str, ...], likelihood: Likelihood, labels: frozenset[str]
-) -> pd.DataFrame:
-    """A grouping's members in all tasks, so that every parameter has the same."""
-    tasks = [t for t in likelihood.tasks if not any(_lacks(t, n) for n in set(grouping) - labels)]
-    return _long_table(grouping, tasks, labels, grouping)[0].drop_duplicates()
-
-
-def _long_table(
-    variables: Sequence[str],
-    tasks: list[Any],
-    labels: frozenset[str],
-    groupings: Sequence[str],
-    lenient: bool = False,
-) -> tuple[pd.DataFrame, list[bool]]:
-    """The variables with a row per trial; or per item, in a task where any varies between items.
-
-    Unless `lenient`, some task must have each column.
-    """
-    parts, per_item = [], []
-    for task in tasks:
-        blank = [
-            n
-            for n in variables
-            if _lacks(task, n) and (lenient or not all(_lacks(t, n) for t in tasks))
-        ]
-        values = {name: task.displays.labels(name) for name in variables if name not in blank}
-        shown = task.displays.shown
-        per_item.append(any(v.ndim > 1 for v in values.values()))
-        if per_item[-1]:
-            values = {
-                n: np.broadcast_to(v.reshape(len(shown), -1), shown.shape)[shown]
-                for n, v in values.items()
-            }
-        part = pd.DataFrame(
-            values, range(shown.sum() if per_item[-1] else len(shown))
-        ).infer_objects()
-        whole = [name for name in part.select_dtypes("float") if (part[name] % 1 == 0).all()]
-        parts.append(
-            part.astype(dict.fromkeys(whole, int)).astype(dict.fromkeys(labels & set(part), str))
-        )
-    table = pd.concat(parts, ignore_index=True).reindex(columns=variables)
-    for name in labels.intersection(table).union(table.select_dtypes(exclude=["number", "bool"])):
-        text = table[name].astype(str).where(table[name].notna(), BLANK)
-        if name in groupings or name in labels:
-            table[name] = pd.Categorical(text, sorted(text.unique(), key=natural_order))
-            continue
-        if 0.9 < pd.to_numeric(table[name], errors="coerce").notna().mean() < 1:
-            for task in (task for task in tasks if not _lacks(task, name)):
-                columns.per_trial_or_item(task.displays.trials, name)  # names the stray text's row
-        counts = text.value_counts()
-        plain = counts.index.str.normalize("NFKC").str.casefold().str.strip(" .")
-        for rare in plain[counts < counts.groupby(plain).transform("max") / 10]:
-            spellings = " and ".join(map(repr, counts.index[plain == rare]))
-            raise ValueError(f"'{name}' has the conditions {spellings}. Spell them alike")
-        table[name] = text.astype("category")
-    return table, per_item

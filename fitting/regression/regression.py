@@ -17,7 +17,7 @@ from .layouts import Coding, Layout, Parts
 from .sizes import check_unknowns
 from .terms import Effect
 from .unknowns import Block, Correlated, Free, Unknowns
-from .variables import Variable
+from .variables import Variable, labelled_draws
 
 CORRELATION = "group_correlation"
 _SLOPE, _SPREAD = 1.5, 1.0
@@ -114,31 +114,11 @@ def at_draws(
 
     Someone who was not fitted is a fresh draw from the group.
     """
-    layouts, effects = (
-        {name: fitted[name].coding.on(likelihood) for name in names},
-        _effects(fitted),
-    )
-    most = max(
-        [member.max() + 1 for one in layouts.values() for member, _ in one.predictor.effects],
-        default=0,
-    )
-    correlation = np.tile(np.eye(len(effects)), (len(rows), 1, 1))
-    if CORRELATION in group.data_vars:
-        stored = group[CORRELATION].to_numpy()
-        known = dict(
-            zip(
-                group[f"{CORRELATION}_pair"].to_numpy(),
-                stored.reshape(-1, stored.shape[-1])[rows].T,
-                strict=True,
-            )
-        )
-        for a, b in itertools.combinations(range(len(effects)), 2):
-            correlation[:, a, b] = correlation[:, b, a] = known.get(
-                _pair(effects[a], effects[b]), 0
-            )
-    fresh = np.linalg.cholesky(correlation) @ np.random.default_rng(0).normal(
-        size=(*correlation.shape[:2], most)
-    )
+    layouts = {name: fitted[name].coding.on(likelihood) for name in names}
+    members = [member for one in layouts.values() for member, _ in one.predictor.effects]
+    effects, most = _effects(fitted), max(map(np.max, members), default=0) + 1
+    root = np.linalg.cholesky(_correlations(effects, group, rows))
+    fresh = root @ np.random.default_rng(0).normal(size=(len(rows), len(effects), most))
     drawn = {}
     for name, layout in layouts.items():
         parts: Parts = jax.tree.map(lambda a: a[rows], reported.parts_of(name, fitted[name], group))
@@ -147,6 +127,15 @@ def at_draws(
             parts.offsets[number] = np.hstack([parts.offsets[number], new])
         drawn[name] = layout.predictor.levels(parts)
     return {name: layout.index for name, layout in layouts.items()}, drawn
+
+
+def _correlations(effects: list[tuple[str, Effect]], group: Any, rows: np.ndarray) -> np.ndarray:
+    """[row, effect, effect]. Those that a fit does not hold were 0 in it."""
+    found, stored = np.tile(np.eye(len(effects)), (len(rows), 1, 1)), labelled_draws(group, "group")
+    for a, b in itertools.combinations(range(len(effects)), 2):
+        if (label := f"{CORRELATION}[{_pair(effects[a], effects[b])}]") in stored:
+            found[:, a, b] = found[:, b, a] = stored[label].ravel()[rows]
+    return found
 
 
 def _effects(layouts: Mapping[str, Layout]) -> list[tuple[str, Effect]]:

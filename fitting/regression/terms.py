@@ -82,11 +82,10 @@ def _matrix(specification: Any, conditions: pd.DataFrame) -> np.ndarray:
             x = specification.get_model_matrix(rows, context=_CONTEXT).to_numpy(float)
         except DataMismatchWarning:
             raise ValueError("a condition was not among those fitted. Leave it out") from None
-    if (
-        wrong := ~(
-            np.isfinite(x) | np.isnan(x) & conditions.isna().any(axis=1).to_numpy()[:, None]
-        ).all(1)
-    ).any():
+    if blank := [name for name in conditions if conditions[name].hasnans]:
+        # Only a blank may give a NaN, so every term must have a value once those are filled in.
+        _matrix(specification, conditions.fillna(conditions[blank].max().fillna(1)))
+    elif (wrong := ~np.isfinite(x).all(1)).any():
         raise ValueError(f"it is not a finite number where {label(conditions[wrong])[0]}")
     return x
 

@@ -83,7 +83,9 @@ class Lattice(Route):
 
         def shared(levels: Levels, centre: Array, width: Array) -> Any:
             cells = look_up(levels, self.cells), low, spacing
-            tables = blockwise(lambda own: self._table(*own, nodes), cells, self._step_2 // count)
+            tables = blockwise(
+                lambda own: self._table(own[0], own[1], own[2], nodes), cells, self._step_2 // count
+            )
 
             def trial(row: tuple[Array, Array, Array]) -> Any:
                 centre, width, cell = row

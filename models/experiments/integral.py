@@ -181,23 +181,21 @@ class Integral:
 
     def refined(self, finer: "Integral", draws: Sequence[Levels]) -> "Integral":
         """As much of `finer` as matters at these draws: some tasks, and Step 2 only if needed."""
-        trials, open_ = len(self.responses), np.array([not term.is_finest for term in self.terms])
+        open_ = np.array([not term.is_finest for term in self.terms])
 
         def matters(other: Integral, margin: float) -> np.ndarray:
             gaps = np.array([finer.by_task(levels) - other.by_task(levels) for levels in draws])
-            return np.array([not Accuracy.of(margin * own, trials).enough for own in gaps.T])
+            return ~np.array(
+                [Accuracy.of(margin * own, len(self.responses)).enough for own in gaps.T]
+            )
 
-        if len(draws) and len(self.terms) > 1:
-            open_ &= wanted if (open_ & (wanted := matters(self, len(self.terms)))).any() else True
+        if draws and len(open_) > 1 and (wanted := open_ & matters(self, len(open_))).any():
+            open_ = wanted
         terms = [b if o else a for a, b, o in zip(self.terms, finer.terms, open_, strict=True)]
-        if len(draws) and any(
-            cheaper := [
-                bool(o) and t.has_quadrature for t, o in zip(self.terms, open_, strict=True)
-            ]
-        ):
-            same = self.finer(cheaper, step_2=False)
-            for task in np.flatnonzero(cheaper & ~matters(same, 3)):
-                terms[task] = same.terms[task]
+        if draws and (inexact := open_ & [term.has_quadrature for term in self.terms]).any():
+            cheaper = self.finer(inexact.tolist(), step_2=False)
+            for task in np.flatnonzero(inexact & ~matters(cheaper, 3)):
+                terms[task] = cheaper.terms[task]
         return self._with(terms)
 
     def settled(self, others: list[Levels]) -> "Integral":
@@ -209,13 +207,10 @@ class Integral:
                 coarse = integral.with_responses(simulated)
                 gaps = coarse.finer().log_likelihood(levels) - coarse.log_likelihood(levels)
                 rough = [not np.linalg.norm(gaps[t.task.rows]) <= _MOST_GAP for t in self.terms]
-                if not any(
-                    open_ := [
-                        r and not t.is_finest for r, t in zip(rough, integral.terms, strict=True)
-                    ]
-                ):
+                open_ = np.logical_and(rough, [not term.is_finest for term in integral.terms])
+                if not open_.any():
                     break
-                integral = integral.finer(open_)
+                integral = integral.finer(open_.tolist())
             if any(rough) and (other := integral.off_lattice()):
                 return other.settled(others)
         return integral
@@ -231,17 +226,11 @@ class Integral:
 
     def without_shortcuts(self, found: Sequence[Agreement] | None = None) -> "Integral | None":
         """With the general route for the tasks that disagreed, or for all. None if none has one."""
-        suspect = [not one.agrees and not one.problem for one in found or ()] or [True] * len(
-            self.terms
-        )
-        plain = [
-            t.without_shortcuts() if s else None for t, s in zip(self.terms, suspect, strict=True)
-        ]
-        return (
-            self._with(p or t for p, t in zip(plain, self.terms, strict=True))
-            if any(plain)
-            else None
-        )
+        terms = list(self.terms)
+        for task, term in enumerate(self.terms):
+            if found is None or not (found[task].agrees or found[task].problem):
+                terms[task] = term.without_shortcuts() or term
+        return None if terms == list(self.terms) else self._with(terms)
 
     def off_lattice(self) -> "Integral | None":
         """For when even the finest lattice is too coarse. None if no task is on one."""

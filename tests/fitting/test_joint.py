@@ -94,6 +94,9 @@ def test_a_formula_parts_a_parameter_and_a_task_may_leave_its_column_blank(formu
     assert (
         fit.converged and ((summary["mean"] - pd.Series(expected)).abs() < 4 * summary["sd"]).all()
     )
+    if "blur" in formula:
+        with pytest.raises(ValueError, match="no column 'blur'"):
+            fit.predict(trials.drop(columns="blur"))
     for rows in (trials[:8:2], trials[1:8:2]):
         pd.testing.assert_frame_equal(
             fit.predict(rows).dropna(axis=1),
