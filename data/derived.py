@@ -47,7 +47,7 @@ def added(table: pd.DataFrame, name: str, expression: str) -> pd.DataFrame:
             with np.errstate(all="ignore"):
                 column = np.broadcast_to(evaluate(tree, values), len(table))
             found[f"{name}_{item + 1}" if widths else name] = column
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         raise ValueError(f"derive '{name} = {expression}': {_allowed()}") from None
     except ValueError as error:
         raise ValueError(f"derive '{name} = {expression}': {error}") from None

@@ -42,7 +42,7 @@ def check_text(path: Path) -> None:
             codes = np.frombuffer(chunk, np.uint8)
             if quoted or b'"' in chunk:
                 inside = np.logical_xor.accumulate(codes == ord('"')) ^ quoted
-                codes, quoted = codes[~inside], inside[-1]
+                codes, quoted = codes[~inside], bool(inside[-1])
             for mark in b"\n\r,;\t|{":
                 counts[mark] += np.count_nonzero(codes == mark)
             counts[ord(" ")] += np.count_nonzero((codes[:-1] == ord(" ")) & (codes[1:] > ord(" ")))

@@ -123,7 +123,7 @@ def _summary(trials: pd.DataFrame, keys: dict[str, pd.Series]) -> pd.DataFrame:
     return table.assign(subject=order).groupby(["subject", *keys], observed=True).agg(how)
 
 
-def plot(trials: pd.DataFrame, by: Sequence[str] = ()) -> "Figure":
+def plot(trials: pd.DataFrame, by: Sequence[str] = ()) -> Figure:
     """Mean response and accuracy against each condition, a line per subject."""
     from .figure import Figure  # Matplotlib is slow to import
 

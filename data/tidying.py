@@ -24,9 +24,7 @@ class Options(NamedTuple):
     counts: str | None
 
     @classmethod
-    def of(
-        cls, coding: Any, select: Any, missing: Any, derive: Any, counts: str | None
-    ) -> "Options":
+    def of(cls, coding: Any, select: Any, missing: Any, derive: Any, counts: str | None) -> Options:
         if isinstance(missing, Mapping):
             blanks: list[Any] = [(name, listed(values)) for name, values in missing.items()]
         else:

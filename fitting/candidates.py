@@ -27,7 +27,7 @@ class Candidate:
     """Further quantities to report, as for `Fit.derive`."""
 
     @classmethod
-    def of(cls, model: "Model | Candidate") -> "Candidate":
+    def of(cls, model: Model | Candidate) -> Candidate:
         if not isinstance(model, Model | Candidate):
             raise TypeError(f"{model!r} is not a model. Wrap a program in models.Observer.")
         return model if isinstance(model, Candidate) else cls(model)

@@ -2,11 +2,10 @@
 
 import html
 from collections.abc import Callable
-from typing import TypeAlias
 
 import pandas as pd
 
-Part: TypeAlias = str | pd.DataFrame
+type Part = str | pd.DataFrame
 _FORMATS = {"ess_bulk": "{:.0f}".format, "ess_tail": "{:.0f}".format, "r_hat": "{:.3f}".format}
 _MOST_ROWS = 200
 

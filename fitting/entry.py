@@ -164,7 +164,7 @@ def in_turn(
         reversal.note_left_out(tree, left_out)
         return job.subject, Fit(tree, job.model, job.trials)
 
-    outcomes = map(run, range(len(jobs)), jobs)
+    outcomes = map(run, range(len(jobs)), jobs, strict=True)
     return outcomes if others else _unless_all_fail(outcomes, len(jobs))
 
 

@@ -58,7 +58,7 @@ class Job:
         found = with_derived(dataset(self.experimenter.variables(y)), self.derived, self.fixed)
         return [found[name].to_numpy() for name in self.derived]
 
-    def checked(self, responses: bool) -> "Job":
+    def checked(self, responses: bool) -> Job:
         """Read everything now, so that a mistake shows before any fit has started."""
         _ = (
             self.likelihood.responses if responses else None,

@@ -124,7 +124,7 @@ def saved_files(path: Path) -> list[Path]:
 
 
 @contextmanager
-def open_tree(file: Path) -> Iterator["xr.DataTree"]:
+def open_tree(file: Path) -> Iterator[xr.DataTree]:
     """The file's groups, read only when they are used, and only inside the block."""
     import xarray as xr  # slow to import
 
@@ -132,7 +132,7 @@ def open_tree(file: Path) -> Iterator["xr.DataTree"]:
     with file.open("rb") as stream:
         try:
             tree = xr.open_datatree(stream, engine="h5netcdf", cache=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise ValueError(
                 f"{file} is not a whole netCDF file. Copy it again, or refit."
             ) from None
@@ -146,7 +146,7 @@ def open_tree(file: Path) -> Iterator["xr.DataTree"]:
             yield tree
 
 
-def in_memory(tree: "xr.DataTree") -> "xr.DataTree":
+def in_memory(tree: xr.DataTree) -> xr.DataTree:
     """Read all now. xarray's `load` skips a variable named like a group, as `prior` is."""
     for node in tree.subtree:
         for variable in node.variables.values():
@@ -154,7 +154,7 @@ def in_memory(tree: "xr.DataTree") -> "xr.DataTree":
     return tree
 
 
-def separate(tree: "xr.DataTree", model: Model) -> tuple["xr.DataTree", Model, pd.DataFrame]:
+def separate(tree: xr.DataTree, model: Model) -> tuple[xr.DataTree, Model, pd.DataFrame]:
     """A `Fit`'s fields from a stored tree."""
     stored, table = tree["trials"], {}
     for variable in stored.data_vars.values():

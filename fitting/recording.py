@@ -66,7 +66,7 @@ def notes_of(job: Job, posterior: Posterior) -> notes.Notes:
     )
 
 
-def data_tree(job: Job, posterior: Posterior) -> "xr.DataTree":
+def data_tree(job: Job, posterior: Posterior) -> xr.DataTree:
     import xarray as xr  # slow to import
 
     experimenter, likelihood = job.experimenter, job.likelihood

@@ -49,7 +49,7 @@ class Checked:
         """Statistics of the data that suit the task, with the model's 95% bands."""
         return checks.table(self.replications(subject, prior))
 
-    def plot_checks(self, subject: Any = None, prior: bool = False) -> "Figure":
+    def plot_checks(self, subject: Any = None, prior: bool = False) -> Figure:
         """`checks` as a Matplotlib figure: the data as points, the model as bands."""
         from .reports import plots  # Matplotlib is slow to import
 
@@ -87,7 +87,7 @@ class Fit(Record, Checked, Displayed):
     def _sampled(self) -> pd.DataFrame:
         return self._summary.loc[list(labelled_draws(self.idata["posterior"], derived=False))]
 
-    def derive(self, **quantities: str | Callable[..., Any]) -> "Fit":
+    def derive(self, **quantities: str | Callable[..., Any]) -> Fit:
         """The same fit with further quantities, which are worked out for every draw.
 
         Each is arithmetic on the summary's names or labels, such as "1 / sigma[set_size=1]^2". Or
@@ -228,7 +228,7 @@ class Fits(Displayed, dict[Any, Fit], Checked):
         """Every subject's summary, indexed by subject and parameter."""
         return self._each(lambda fit: fit.summary(*levels))
 
-    def derive(self, **quantities: str | Callable[..., Any]) -> "Fits":
+    def derive(self, **quantities: str | Callable[..., Any]) -> Fits:
         found = Fits({subject: fit.derive(**quantities) for subject, fit in self.items()})
         found.failures = self.failures
         return found

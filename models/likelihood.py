@@ -93,7 +93,7 @@ class Likelihood:
             parts.append({name: v.astype(own.dtype, copy=False) for name, v in found.items()})
         return merged([task.rows for task in self.tasks], parts)
 
-    def __call__(self, **parameters: Any) -> "Responses":
+    def __call__(self, **parameters: Any) -> Responses:
         if not jax.config.values["jax_enable_x64"]:
             raise ValueError(
                 "The likelihood needs double precision. Call numpyro.enable_x64() at the start of"
@@ -182,7 +182,7 @@ class Likelihood:
             )
         return Integral(tuple(terms), index, fixed)
 
-    def like(self, fitted: "Likelihood") -> "Likelihood":
+    def like(self, fitted: Likelihood) -> Likelihood:
         """With lapses spread over the range that they had on other trials."""
         spans = {task.name: task.span for task in fitted.tasks}
         self.tasks = [replace(task, fitted_span=spans.get(task.name)) for task in self.tasks]

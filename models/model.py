@@ -1,6 +1,5 @@
 """What an observer of one task and a joint model of several have in common."""
 
-import inspect
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
@@ -11,6 +10,7 @@ import pandas as pd
 from .experiments import predictions
 from .experiments.task import Task
 from .generative.parameters import Parameter, check_known
+from .generative.settings import signature
 from .likelihood import Likelihood
 from .numerics.compiling import in_double
 from .trials import columns
@@ -28,7 +28,7 @@ class Model:
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         model = super().__new__(cls)
-        bound = inspect.signature(cls.__init__).bind_partial(model, *args, **kwargs)
+        bound = signature(cls.__init__).bind_partial(model, *args, **kwargs)
         bound.apply_defaults()
         model.arguments = dict(list(bound.arguments.items())[1:])
         model.arguments |= model.arguments.pop("options", {})

@@ -1,6 +1,5 @@
 """The public route from a generative program to an observer."""
 
-import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from .experiments.queries import query
 from .experiments.task import Task
 from .generative.parameters import Parameter, Prior, Scale
 from .generative.program import Program, is_packaged
+from .generative.settings import signature
 from .model import Model
 from .numerics.compiling import in_double
 from .responses import Choice, Estimate, Response
@@ -127,8 +127,8 @@ class Observer(Model):
         the observer assumes, if that is not the true one.
         """
         options, chosen = dict(options), dict(priors)
-        own = inspect.signature(type(self).__init__).parameters.keys() - {"self", "options"}
-        shared = inspect.signature(Observer.__init__).parameters.keys() - _OWN_MODELS_ONLY
+        own = signature(type(self).__init__).parameters.keys() - {"self", "options"}
+        shared = signature(Observer.__init__).parameters.keys() - _OWN_MODELS_ONLY
         for name in sorted(options.keys() - shared):
             problem = f"{type(self).__name__} has no option '{name}'."
             raise TypeError(f"{problem} {columns.suggest(name, sorted(own | shared))}")
@@ -185,7 +185,7 @@ class Observer(Model):
 
     @property
     def setting_names(self) -> set[str]:
-        declared = inspect.signature(type(self).__init__).parameters
+        declared = signature(type(self).__init__).parameters
         own = {name for name, one in declared.items() if one.kind is not one.VAR_KEYWORD}
         # A class that passes no options on has only those that it names.
         shared = {*self.shared_options, "rule", "beliefs"} if len(own) < len(declared) else set()

@@ -63,8 +63,8 @@ def with_versions(which: str, *arguments: str) -> None:
 
 
 def main(task: str = "", *arguments: str) -> None:
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("observerzoo needs Python 3.11 or newer.")
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit("observerzoo needs Python 3.14 or newer.")
     if task not in EXTRAS:
         sys.exit(__doc__)
     set_up(EXTRAS[task])

@@ -29,7 +29,7 @@ def read(path: Path, part: str | None, separator: str | None, names: Sequence[st
             table = _WITH_PARTS[ending](path, part, names)
         else:
             table = stored.parquet(path) if ending == ".parquet" else _text(path, separator, names)
-    except (ValueError, OSError, ImportError):
+    except ValueError, OSError, ImportError:
         raise
     except MemoryError:
         raise ValueError(f"it does not fit in memory. {limits.SPLIT}") from None

@@ -93,7 +93,7 @@ class _Column(NamedTuple):
     """Whether most of its last cells, which are surely below any header, are numbers."""
 
     @classmethod
-    def of(cls, column: Iterable[str]) -> "_Column":
+    def of(cls, column: Iterable[str]) -> _Column:
         filled = [cell for cell in column if cell.lower() not in cells.BLANKS]
         numbers = [bool(_NUMBER.fullmatch(cell)) for cell in _last(filled)]
         return cls(Counter(filled), 2 * sum(numbers) > len(numbers))

@@ -6,7 +6,6 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +61,7 @@ def parquet(path: Path) -> pd.DataFrame:
 
 def matlab(path: Path, part: str | None, names: Sequence[str]) -> pd.DataFrame:
     limits.check_bytes(_unpacked_matlab(path), unpacked=True)
-    with warnings.catch_warnings(action="ignore"), ExitStack() as restored:
-        if pd.__version__.startswith("2."):
-            # Importing matio sets this option for the whole process.
-            restored.enter_context(pd.option_context("future.infer_string", True))
+    with warnings.catch_warnings(action="ignore"):
         import matio  # slow to import
 
         variables = {n: v for n, v in matio.load_from_mat(path).items() if n[:2] != "__"}

@@ -25,7 +25,7 @@ _SENSITIVE = 0.05
 """ArviZ's threshold for power-scaling."""
 
 
-def findings(tree: "xr.DataTree", parameters: Mapping[str, Parameter]) -> pd.DataFrame:
+def findings(tree: xr.DataTree, parameters: Mapping[str, Parameter]) -> pd.DataFrame:
     """Each parameter that the data leave open, and each pair that they cannot tell apart."""
     posterior, prior = (
         labelled_draws(tree[g], "group", "member", derived=False) for g in ("posterior", "prior")
@@ -63,14 +63,14 @@ def _alone(draws: np.ndarray, prior: np.ndarray, may_vanish: bool, noise: bool) 
     return None
 
 
-def _pairs(tree: "xr.DataTree", parameters: Mapping[str, Parameter]) -> list[tuple[str, str]]:
+def _pairs(tree: xr.DataTree, parameters: Mapping[str, Parameter]) -> list[tuple[str, str]]:
     """The most tightly tied pair of any two parameters, or of one parameter's free conditions."""
     posterior = labelled_draws(tree["posterior"], "group")
     labels = [label for label in posterior if label.partition("[")[0] in parameters]
     if len(labels) < 2:
         return []
     ranks = np.array([posterior[label].ravel().argsort().argsort() for label in labels])
-    correlation, worst = np.corrcoef(ranks), dict[Any, tuple[float, int, int]]()
+    correlation, worst = np.atleast_2d(np.corrcoef(ranks)), dict[Any, tuple[float, int, int]]()
     for i, j in itertools.combinations(range(len(labels)), 2):
         first, second = (labels[k].partition("[")[0] for k in (i, j))
         derived = {f"{first}_coefficient", f"{first}_sd"} & set(tree["posterior"].data_vars)
@@ -83,7 +83,7 @@ def _pairs(tree: "xr.DataTree", parameters: Mapping[str, Parameter]) -> list[tup
     ]
 
 
-def sensitivity(tree: "xr.DataTree") -> pd.DataFrame:
+def sensitivity(tree: xr.DataTree) -> pd.DataFrame:
     """How much each posterior moves when the prior, or the likelihood, is raised to a power."""
     from arviz_stats.base import array_stats  # slow to import
 

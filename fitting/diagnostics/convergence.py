@@ -16,12 +16,12 @@ class Diagnostics(NamedTuple):
     r_hat: np.ndarray
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Diagnostics":
+    def of(cls, draws: np.ndarray) -> Diagnostics:
         """`draws` is [chain, draw, quantity]."""
         from arviz_stats.base import array_stats  # slow to import
 
         axes = {"chain_axis": 0, "draw_axis": 1}
-        # ArviZ's versions differ in which tails they report, so both pairs must pass.
+        # Stan's tails and ArviZ's, so that a check with either passes.
         tails = [
             array_stats.ess(draws, method="tail", prob=(p, 1 - p), **axes) for p in (0.05, 0.11)
         ]

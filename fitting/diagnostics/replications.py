@@ -26,7 +26,7 @@ class Replications:
     conditions: list[str]
 
     @classmethod
-    def of(cls, fit: Record, prior: bool) -> "Replications":
+    def of(cls, fit: Record, prior: bool) -> Replications:
         if prior:
             integral, draws = predictive.bind(fit, fit.likelihood, "prior", _PRIOR_DRAWS, {})
             return cls._run(fit.likelihood, integral, draws, fit.notes.conditions)
@@ -40,7 +40,7 @@ class Replications:
 
     @classmethod
     @compiling.in_double
-    def before_fitting(cls, job: Job, seed: int) -> "Replications":
+    def before_fitting(cls, job: Job, seed: int) -> Replications:
         y = job.experimenter.unknowns.draw(np.random.default_rng(seed), _PRIOR_DRAWS)
         draws, conditions = job.experimenter.each(y), job.experimenter.conditions
         return cls._run(job.likelihood, job.integral(), draws, conditions)
@@ -49,13 +49,13 @@ class Replications:
     @compiling.in_double
     def _run(
         cls, likelihood: Likelihood, integral: Integral, draws: list[Any], conditions: list[str]
-    ) -> "Replications":
+    ) -> Replications:
         rng = np.random.default_rng(0)
         numbers = [likelihood.responses, *(integral.simulate(levels, rng) for levels in draws)]
         return cls(likelihood.model, likelihood.trials, likelihood.written(numbers), conditions)
 
     @classmethod
-    def pooled(cls, parts: Sequence["Replications"]) -> "Replications":
+    def pooled(cls, parts: Sequence[Replications]) -> Replications:
         """Several subjects as one experiment."""
         count = min(len(part.responses["response"]) for part in parts)
         ends = np.cumsum([len(part.trials) for part in parts])
@@ -63,7 +63,7 @@ class Replications:
         responses = displays.merged(np.split(np.arange(ends[-1]), ends[:-1]), each)
         return replace(parts[0], trials=pd.concat([p.trials for p in parts]), responses=responses)
 
-    def only(self, subject: Any) -> "Replications":
+    def only(self, subject: Any) -> Replications:
         rows = rows_of(self.trials, subject)
         responses = {name: values[:, rows] for name, values in self.responses.items()}
         return replace(self, trials=self.trials.iloc[rows], responses=responses)

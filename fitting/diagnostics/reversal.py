@@ -79,7 +79,7 @@ def _in_task(
     if (reversed_ := typical < _AGAINST).any():
         # A program may leave the direction to a parameter.
         reversed_ &= np.max([agreement(number) for number in range(_DRAWS)], axis=0) < 2
-    return list(map(Direction, typical, reversed_))
+    return list(map(Direction, typical, reversed_, strict=True))
 
 
 def refusals(found: Mapping[tuple[Any, str], Direction], job: Job, others: bool) -> dict[Any, str]:
@@ -147,11 +147,11 @@ def without(job: Job, left_out: Collection[Any]) -> Job:
     return replace(job, trials=job.trials[kept], fixed=displays.on_rows(job.fixed, len(kept), kept))
 
 
-def note_left_out(tree: "xr.DataTree", reasons: Mapping[Any, str]) -> None:
+def note_left_out(tree: xr.DataTree, reasons: Mapping[Any, str]) -> None:
     if reasons:
         tree.attrs[_LEFT_OUT] = json.dumps(list(reasons.items()), default=str)
 
 
-def left_out(tree: "xr.DataTree") -> dict[Any, str]:
+def left_out(tree: xr.DataTree) -> dict[Any, str]:
     """The subjects whom a group's fit does not hold, each with the reason."""
     return dict(json.loads(tree.attrs.get(_LEFT_OUT, "[]")))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _MOST_FINDINGS = 8
 
 
-def summary(tree: "xr.DataTree") -> pd.DataFrame:
+def summary(tree: xr.DataTree) -> pd.DataFrame:
     return summarize(labelled_draws(tree["posterior"]))
 
 
@@ -71,7 +71,7 @@ def problems(table: pd.DataFrame, diverging: np.ndarray, notes: Notes) -> list[s
     return found
 
 
-def sentence(tree: "xr.DataTree", table: pd.DataFrame, found: list[str]) -> str:
+def sentence(tree: xr.DataTree, table: pd.DataFrame, found: list[str]) -> str:
     notes = Notes.read(tree)
     if found:
         return " ".join(["Do not trust this fit.", *found, *account(notes)])

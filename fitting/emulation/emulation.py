@@ -30,7 +30,7 @@ class Emulation:
         experimenter: Experimenter,
         exact: Integral,
         fitter: EmulatorFitter,
-        start: "Box | np.ndarray",
+        start: Box | np.ndarray,
         moves: bool,
     ) -> None:
         """`start` is the first box, or draws from the prior for it to span."""
@@ -53,13 +53,13 @@ class Emulation:
         domains: Any,
         start: np.ndarray,
         moves: bool,
-    ) -> "Emulation | None":
+    ) -> Emulation | None:
         """None if a trial depends on too many parameters."""
         free = {name: domains[name] for name in exact.index if name not in exact.fixed}
         fitter = EmulatorFitter(free, exact.index, exact.fixed, exact.kinds, exact.continuous)
         return cls(experimenter, exact, fitter, start, moves) if fitter.suitable else None
 
-    def on(self, exact: Integral) -> "Emulation":
+    def on(self, exact: Integral) -> Emulation:
         """Of another resolution, starting from the present box."""
         return Emulation(self.experimenter, exact, self.fitter, self.box, self._moves)
 

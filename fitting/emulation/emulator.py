@@ -132,7 +132,7 @@ class EmulatorFitter:
             [p for p in itertools.product(range(degree + 1), repeat=count) if sum(p) <= degree]
         )
 
-    def higher(self) -> "EmulatorFitter | None":
+    def higher(self) -> EmulatorFitter | None:
         """The next order that has more terms, if any has."""
         others = (replace(self, order=n) for n in range(self.order + 1, len(_MOST_DEGREE)))
         return next((other for other in others if len(other.powers) > len(self.powers)), None)

@@ -41,7 +41,7 @@ class Weights(NamedTuple):
     reliable: bool
 
     @classmethod
-    def of(cls, log_weight: np.ndarray) -> "Weights":
+    def of(cls, log_weight: np.ndarray) -> Weights:
         """`log_weight` is [chain, draw]."""
         if not np.isfinite(log_weight).any(1).all():
             return cls(np.inf, 0.0, False)

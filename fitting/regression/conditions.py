@@ -28,7 +28,7 @@ class Reading:
         groupings: Sequence[str],
         categories: Sequence[str],
         tasks: list[Any],
-    ) -> "Reading":
+    ) -> Reading:
         """A column that no task has is not blank, but missing."""
         had = {name for name in names for task in tasks if not _lacks(task, name)}
         blank = frozenset((task.name, name) for name in had for task in tasks if _lacks(task, name))

@@ -1,7 +1,6 @@
 """Quantities worked out from every draw of the parameters, such as a paper's J = 1/sigma²."""
 
 import ast
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...data import derived as arithmetic
-from ...models import columns
+from ...models import columns, settings
 from .variables import labelled_draws
 
 if TYPE_CHECKING:
@@ -19,9 +18,7 @@ Derived = Mapping[str, str | Callable[..., Any]]
 _LEVELS = ("group", "member", "offset")
 
 
-def with_derived(
-    group: "xr.Dataset", quantities: Derived, fixed: Mapping[str, Any]
-) -> "xr.Dataset":
+def with_derived(group: xr.Dataset, quantities: Derived, fixed: Mapping[str, Any]) -> xr.Dataset:
     """A posterior or prior group with these quantities. Each may use those before it."""
     constants = {"pi": np.pi} | {name: v for name, v in fixed.items() if np.ndim(v) == 0}
     for name, how in quantities.items():
@@ -50,12 +47,12 @@ def _look_up(name: str, known: Mapping[str, Any]) -> Any:
 
 
 def _of(function: Callable[..., Any], known: Mapping[str, Any]) -> tuple[Any, list[Any]]:
-    wanted = inspect.signature(function).parameters
+    wanted = settings.signature(function).parameters
     read = {n: _look_up(n, known) for n, p in wanted.items() if p.default is p.empty or n in known}
     return function(**read), list(read.values())
 
 
-def _of_text(text: str, group: "xr.Dataset", known: Mapping[str, Any]) -> tuple[Any, list[Any]]:
+def _of_text(text: str, group: xr.Dataset, known: Mapping[str, Any]) -> tuple[Any, list[Any]]:
     import xarray as xr  # slow to import
 
     each = labelled_draws(group).items()
@@ -70,7 +67,7 @@ def _of_text(text: str, group: "xr.Dataset", known: Mapping[str, Any]) -> tuple[
     name = r"(?<![\w.])[^\W\d]\w*\b(?:\[(?:[^\[\]]|\[[^\[\]]*\])*\]|(?!\s*\())"
     try:
         tree = ast.parse(re.sub(name, stand_in, text).replace("^", "**").strip(), mode="eval").body
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         raise ValueError(f"'{text}' is not arithmetic. Write it like 1 / sigma^2.") from None
 
     def evaluate(*values: np.ndarray) -> np.ndarray:

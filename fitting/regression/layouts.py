@@ -73,13 +73,13 @@ class Coding:
     reading: Reading = Reading()
 
     @classmethod
-    def of(cls, name: str, terms: str, likelihood: Likelihood) -> "Coding":
+    def of(cls, name: str, terms: str, likelihood: Likelihood) -> Coding:
         if terms == "1":
             return cls(name, terms, Shared())
         with _explained(name, terms):
             return cls(name, terms, *_coded(name, terms, likelihood))
 
-    def on(self, likelihood: Likelihood) -> "Layout":
+    def on(self, likelihood: Likelihood) -> Layout:
         tasks = likelihood.using(self.name)
         with _explained(self.name, self.terms):
             table, per_item = self.reading.table(self.variables, tasks)

@@ -34,7 +34,7 @@ class Size(NamedTuple):
     """Whether it has only categories, and gives each condition a value of its own."""
 
     @classmethod
-    def of(cls, terms: list[dict[str, Any]], conditions: int) -> "Size":
+    def of(cls, terms: list[dict[str, Any]], conditions: int) -> Size:
         """`terms` hold each factor's values: a Categorical, or numbers [row] or [row, column]."""
         largest, added, columns, earlier = 0, 0, 0, list[set[str]]()
         for term in terms:

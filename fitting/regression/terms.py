@@ -106,9 +106,7 @@ class Shared:
     """Of the `rest`, so that a baseline is the value at average covariates."""
 
     @classmethod
-    def of(
-        cls, formula: Any, table: pd.DataFrame, conditions: pd.DataFrame, size: Size
-    ) -> "Shared":
+    def of(cls, formula: Any, table: pd.DataFrame, conditions: pd.DataFrame, size: Size) -> Shared:
         """`conditions` are the distinct rows of `table`."""
         variables = list(conditions)
         if size.saturated:
@@ -168,7 +166,7 @@ class Effect:
     @classmethod
     def each(
         cls, formula: Any, table: pd.DataFrame, size: Size, everyone: pd.DataFrame, tie: str
-    ) -> list["Effect"]:
+    ) -> list[Effect]:
         """`everyone` has the grouping's columns for all trials, those of other tasks included."""
         grouping = tuple(everyone)
         specification = _specification(formula, table, size)

@@ -42,7 +42,7 @@ class Block:
     Otherwise a probit gives a rate that may be 0 a tail that NUTS crosses quickly."""
 
     @classmethod
-    def of(cls, prior: dist.Distribution, size: int = 1, logit: bool = False) -> "Block":
+    def of(cls, prior: dist.Distribution, size: int = 1, logit: bool = False) -> Block:
         family, names = (type(prior), _USUAL[type(prior)]) if type(prior) in _USUAL else (None, ())
         numbers: Any = [np.float64(getattr(prior, name)) for name in names] or prior
         log_beta = special.betaln(*numbers) if family is dist.Beta else None
@@ -115,7 +115,7 @@ class Correlated:
     """The partial correlations of each effect but the last with those after it."""
 
     @classmethod
-    def of(cls, name: str, effects: tuple[int, ...], concentration: float) -> "Correlated":
+    def of(cls, name: str, effects: tuple[int, ...], concentration: float) -> Correlated:
         shapes = {left: concentration + (left - 1) / 2 for left in range(len(effects) - 1, 0, -1)}
         return cls(name, effects, [Block.of(dist.Beta(b, b), left) for left, b in shapes.items()])
 
@@ -229,4 +229,4 @@ class Unknowns:
             for place, k in enumerate(group.effects):
                 standard[k] = mixed[:, place]
             rest += y
-        return np.column_stack([*map(np.multiply, spreads, standard), *rest])
+        return np.column_stack([*map(np.multiply, spreads, standard, strict=True), *rest])

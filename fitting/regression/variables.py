@@ -56,7 +56,7 @@ def labelled_draws(group: Any, *levels: str, derived: bool = True) -> dict[str, 
     return found
 
 
-def dataset(variables: Mapping[str, Variable]) -> "xr.Dataset":
+def dataset(variables: Mapping[str, Variable]) -> xr.Dataset:
     """For values [chain, draw, ...]."""
     import xarray as xr  # slow to import
 

@@ -95,7 +95,7 @@ def marginals(posterior: dict[str, np.ndarray], prior: dict[str, np.ndarray]) ->
             (draws, 25, {"fill": True, "color": COLOURS[0], "alpha": 0.75}),
             (prior[name], 5, {"color": "0.35", "baseline": None}),
         ):
-            edges = (np.geomspace if wide else np.linspace)(low, high, bins + 1)
+            edges = np.geomspace(low, high, bins + 1) if wide else np.linspace(low, high, bins + 1)
             panel.stairs(np.histogram(values, edges)[0] * bins / values.size, edges, **style)
         panel.set_title(literal(name, 30), fontsize="medium")
         panel.spines["left"].set_visible(False)

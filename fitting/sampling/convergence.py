@@ -28,7 +28,7 @@ class Goal(NamedTuple):
     ess: int = LEAST_ESS
 
     @classmethod
-    def checked(cls, *values: int, **named: int) -> "Goal":
+    def checked(cls, *values: int, **named: int) -> Goal:
         goal = cls(*values, **named)
         for name, value, least in zip(cls._fields, goal, (0, 2, 20, LEAST_ESS), strict=True):
             if not isinstance(value, int | np.integer) or value < least:

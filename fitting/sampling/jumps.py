@@ -54,7 +54,7 @@ class Mixture(NamedTuple):
     def log_density(self, y: np.ndarray) -> np.ndarray:
         return special.logsumexp(self._log_parts(y), axis=0)
 
-    def refitted(self, y: np.ndarray, rng: np.random.Generator) -> "Mixture":
+    def refitted(self, y: np.ndarray, rng: np.random.Generator) -> Mixture:
         """A few steps of expectation-maximization, after splitting the heaviest component."""
         mixture, size = self, y.shape[1]
         for _ in range(min(3, _COMPONENTS - len(self.weight))):
@@ -74,14 +74,14 @@ class Mixture(NamedTuple):
             mixture = Mixture(count / count.sum(), centre, upper.mT * signs[:, None])
         return mixture
 
-    def _split(self, rng: np.random.Generator) -> "Mixture":
+    def _split(self, rng: np.random.Generator) -> Mixture:
         i = int(self.weight.argmax())
         weight, centre, root = (np.concatenate([part, part[i : i + 1]]) for part in self)
         weight[[i, -1]] /= 2
         centre[[i, -1]] += np.outer([1, -1], root[i] @ rng.normal(size=len(root[i]))) / 3
         return Mixture(weight, centre, root)
 
-    def joined(self, other: "Mixture", share: float) -> "Mixture":
+    def joined(self, other: Mixture, share: float) -> Mixture:
         weight = np.append((1 - share) * self.weight, share * other.weight / other.weight.sum())
         return Mixture(
             weight, np.vstack([self.centre, other.centre]), np.vstack([self.root, other.root])
@@ -97,7 +97,7 @@ class Proposal(NamedTuple):
     def draw(self, rng: np.random.Generator, count: int) -> np.ndarray:
         y = self.mixture.draw(rng, count)
         if self.ridge and (along := rng.random(count) < _ON_THE_RIDGE).any():
-            y[along] = self.ridge(_standard(rng, along.sum(), y.shape[1]))
+            y[along] = self.ridge(_standard(rng, int(along.sum()), y.shape[1]))
         return y
 
     def log_density(self, y: np.ndarray) -> np.ndarray:

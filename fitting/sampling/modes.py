@@ -86,7 +86,9 @@ def around_the_prior(target: Target, prior_draws: np.ndarray) -> Landscape:
     centre, unit = prior_box(prior_draws)
     width = np.minimum(unit, 1.0) / 4
     start = Mode(centre, target.potential(centre), np.diag(width))
-    return Landscape(target, [start], list(map(gaussian, centre, width)), unit, surveyed=False)
+    return Landscape(
+        target, [start], list(map(gaussian, centre, width, strict=True)), unit, surveyed=False
+    )
 
 
 def survey(
@@ -127,7 +129,7 @@ def landmarks(
 
 
 def _explore(
-    search: "_Search", target: Target, prior_draws: np.ndarray, rng: np.random.Generator, wary: bool
+    search: _Search, target: Target, prior_draws: np.ndarray, rng: np.random.Generator, wary: bool
 ) -> None:
     candidates = [search.centre, *prior_draws[:15]]
     starts = [

@@ -59,7 +59,7 @@ class Ridge:
         self._quantile = interpolate.make_interp_spline(fine, z, 1)
 
     @classmethod
-    def through(cls, target: Target, mode: Mode, unit: np.ndarray, always: bool) -> "Ridge | None":
+    def through(cls, target: Target, mode: Mode, unit: np.ndarray, always: bool) -> Ridge | None:
         """Along the direction that curves most; unless `always`, only if it curves sharply."""
         if len(unit) < 2:
             return None

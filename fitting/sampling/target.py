@@ -98,14 +98,14 @@ class Target:
         """Swap in a likelihood of the same shapes."""
         self._likelihood[:] = compiling.on_device(likelihood)
 
-    def through(self, **changes: Any) -> "Target":
+    def through(self, **changes: Any) -> Target:
         """The same posterior in another `Frame`. Potentials include the frame's slope."""
         other = copy.copy(self)
         other._frame = self._frame._replace(**changes)
         other._leaves = compiling.on_device(other._frame)
         return other
 
-    def framed_as(self, other: "Target") -> "Target":
+    def framed_as(self, other: Target) -> Target:
         return self.through(**other._frame._asdict())
 
     def _transported(self, x: np.ndarray, part: int) -> np.ndarray:
@@ -169,7 +169,7 @@ class Target:
         """A NUTS transition from each point, whitened by `root`, a root of the covariance."""
         keys = np.array([rng.integers(2**32, size=2, dtype=np.uint32) for rng in rngs])
         momenta = [rng.normal(size=self.size) for rng in rngs]
-        states = np.array(list(map(_packed, points, momenta, strides)))
+        states = np.array(list(map(_packed, points, momenta, strides, strict=True)))
         if len(points) == 1:
             return [_unpacked(np.asarray(self._transition(self._data, states[0], root, keys[0])))]
         found = self._code(_transitions, states, root, keys)(self._data, states, root, keys)

@@ -43,7 +43,7 @@ class Transport(NamedTuple):
     """1, or 0 to leave the offsets' prior out."""
 
     @classmethod
-    def identity(cls, unknowns: Unknowns) -> "Transport":
+    def identity(cls, unknowns: Unknowns) -> Transport:
         flat = np.zeros(unknowns.size)
         return cls.fitted(unknowns, np.eye(unknowns.size), flat, flat)._replace(
             pooling=np.zeros(())
@@ -52,7 +52,7 @@ class Transport(NamedTuple):
     @classmethod
     def fitted(
         cls, unknowns: Unknowns, curvature: np.ndarray, y: np.ndarray, gradient: np.ndarray
-    ) -> "Transport":
+    ) -> Transport:
         """From a positive curvature and the gradient at y, both without the offsets' prior."""
         grid, rest = unknowns.by_member
         own, across = curvature[grid[..., None], grid[:, None]], curvature[grid][..., rest]

@@ -39,11 +39,11 @@ class Warp(NamedTuple):
     """[unknown, knot + 1]"""
 
     @classmethod
-    def identity(cls, size: int) -> "Warp":
+    def identity(cls, size: int) -> Warp:
         return cls(np.zeros(size), np.ones((size, len(_KNOTS) + 1)))
 
     @classmethod
-    def matching(cls, profiles: list[Profile]) -> "Warp":
+    def matching(cls, profiles: list[Profile]) -> Warp:
         ramps, fitted = _basis(_QUANTILES, np)[0], []
         weight = np.exp(-(_QUANTILES**2) / 5)
         for values, fall in profiles:

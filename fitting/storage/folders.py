@@ -29,7 +29,7 @@ class Contents(NamedTuple):
     finished: bool
 
     @classmethod
-    def read(cls, folder: Path) -> "Contents | None":
+    def read(cls, folder: Path) -> Contents | None:
         if not (file := folder / CONTENTS).is_file():
             return None
         with suppress(ValueError, KeyError, TypeError):

@@ -83,7 +83,7 @@ class Notes:
     """Whether the experimenter's model was a NumPyro model of the user's, and not formulas."""
 
     @classmethod
-    def read(cls, tree: "xr.DataTree") -> "Notes":
+    def read(cls, tree: xr.DataTree) -> Notes:
         stored = json.loads(tree.attrs["observerzoo"])
         if stored.get("history"):
             stored["history"] = [Setback(**setback) for setback in stored["history"]]

@@ -23,7 +23,7 @@ INDEX = "constant_data"
 class Record:
     """All that a saved fit holds. `Fit` adds what can be asked of it."""
 
-    idata: "xr.DataTree"
+    idata: xr.DataTree
     """ArviZ's groups. The coordinate `trial` holds the row labels of `trials`."""
     model: Model
     trials: pd.DataFrame

@@ -26,7 +26,7 @@ EVERYONE = "all"
 
 def compare(
     fits: Mapping[str, Fit | Fits], factors: Mapping[str, Mapping[str, str]] | None = None
-) -> "Comparison":
+) -> Comparison:
     """Compare fits of the same trials, by name. `factors` gives each name's levels, if any."""
     if not isinstance(fits, Mapping) or isinstance(fits, Fits) or not fits:
         raise ValueError("Pass a dictionary from the models' names to their fits.")
@@ -163,12 +163,12 @@ class Comparison(Displayed):
         }
         return pd.concat(tables, names=["model"]).droplevel(1).reset_index()
 
-    def plot_checks(self, subject: Any = None, prior: bool = False) -> "Figure":
+    def plot_checks(self, subject: Any = None, prior: bool = False) -> Figure:
         from ..reports import plots  # Matplotlib is slow to import
 
         return plots.checks(self.checks(subject, prior), rows="model")
 
-    def plot(self, criterion: str = "loo") -> "Figure":
+    def plot(self, criterion: str = "loo") -> Figure:
         """Summed differences, each subject's differences, and protected exceedance."""
         from ..reports import study_plots
 

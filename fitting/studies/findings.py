@@ -152,7 +152,7 @@ class Study(Displayed):
                     parts[key] = table.set_axis(table.index.to_flat_index().map(str))
         return pd.concat(parts, names=["model", "subject", "statistic", "part"])
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, Figure]:
         """Every figure, under the name of its SVG file."""
         from ..reports import plots, study_plots  # Matplotlib is slow to import
 

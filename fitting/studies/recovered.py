@@ -40,7 +40,7 @@ class Recovery(Displayed):
     @classmethod
     def of(
         cls, records: list[dict[str, Any]], priors: dict[str, dict[str, str]], from_prior: bool
-    ) -> "Recovery":
+    ) -> Recovery:
         models = list(priors)
 
         def order(record: dict[str, Any]) -> tuple[int, ...]:
@@ -144,7 +144,7 @@ class Recovery(Displayed):
             found["calibration"] = self.calibration()
         return found | {"simulated_fits": self.fits, "simulated_estimates": self.estimates}
 
-    def figures(self) -> dict[str, "Figure"]:
+    def figures(self) -> dict[str, Figure]:
         from ..reports import study_plots  # Matplotlib is slow to import
 
         found = {}

@@ -104,7 +104,7 @@ def study(
     return found
 
 
-def _fit_one(job: Job, goal: Goal, others: bool) -> "xr.DataTree":
+def _fit_one(job: Job, goal: Goal, others: bool) -> xr.DataTree:
     if isinstance(outcome := next(in_turn([job], goal, others=others))[1], ValueError):
         raise outcome
     return outcome.idata

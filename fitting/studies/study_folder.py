@@ -38,7 +38,7 @@ def replace_outputs(folder: Path, files: Mapping[str, str]) -> None:
     disk.write_text(folder / _MARKER, "\n".join(files))
 
 
-def fit_of(job: Job, tree: "xr.DataTree") -> Fit:
+def fit_of(job: Job, tree: xr.DataTree) -> Fit:
     """The fit that a job gave, which for a group may hold fewer subjects than the job."""
     return Fit(tree, job.model, reversal.without(job, reversal.left_out(tree)).trials)
 
@@ -87,7 +87,7 @@ class StudyFolder:
         moved.attrs = tree.attrs
         return self.keep(job, moved)
 
-    def keep(self, job: Job, tree: "xr.DataTree") -> Fit:
+    def keep(self, job: Job, tree: xr.DataTree) -> Fit:
         tree.attrs[folders.DIGEST] = self._digests[job]
         fit_of(job, tree).save(self._folders[job], report=False, overwrite=True)
         with loading.open_tree(self._folders[job] / disk.POSTERIOR) as stored:
@@ -106,7 +106,7 @@ class StudyFolder:
         names = [self._folders[job].name for job in jobs if job.subject not in failures]
         folders.Contents(names, dict(failures), finished).write(folder)
 
-    def _read(self, job: Job, stored: "xr.DataTree") -> Fit:
+    def _read(self, job: Job, stored: xr.DataTree) -> Fit:
         tree = stored.drop_nodes("trials")
         self._held += tree.nbytes
         if self._held > _MOST_HELD:

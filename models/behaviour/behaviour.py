@@ -30,7 +30,7 @@ class Behaviour:
     outcomes: int = static()
     """At least the number of kinds times that of discrete responses."""
 
-    def take(self, trials: np.ndarray) -> "Behaviour":
+    def take(self, trials: np.ndarray) -> Behaviour:
         count = None if self.count is None else self.count[trials]
         return replace(self, kind=self.kind[trials], lapse=self.lapse[trials], count=count)
 

@@ -115,7 +115,7 @@ class GammaTable:
     """The site's mean under the reference parameters."""
 
     @classmethod
-    def build(cls, integrand: Integrand, reference: Values, probes: np.ndarray) -> "GammaTable":
+    def build(cls, integrand: Integrand, reference: Values, probes: np.ndarray) -> GammaTable:
         fineness, sharp = _FINENESS[integrand.resolution], integrand.pooling in (None, "max")
         edges = ladder(fineness, _SHARP_LADDER if sharp else 0)
         # At one threshold, a row has a cusp where the variable's peak passes it. Sampling the cusp
@@ -128,7 +128,7 @@ class GammaTable:
         setup_of_rows = integrand.at(1 + (integrand.resolution > 2))
         for chunk in np.resize(nodes, (-(-len(nodes) // _CHUNK), _CHUNK)):
             (ends, mass), unit = jax.device_get(_tabulate(setup_of_rows, reference, padded, chunk))
-            found = map(Histogram, ends, mass[:, : len(probes)])
+            found = map(Histogram, ends, mass[:, : len(probes)], strict=True)
             rows += [row.below(edges[1:-1], xp=np) for row in found]
         # The cardinal function of cubic interpolation, which keeps every cubic as it is.
         gap = np.abs(position - np.arange(count)[:, None])

@@ -82,7 +82,7 @@ class Bucket:
     """[item, trial]"""
 
     @classmethod
-    def of(cls, rows: np.ndarray, weights: np.ndarray, shown: np.ndarray) -> "Bucket":
+    def of(cls, rows: np.ndarray, weights: np.ndarray, shown: np.ndarray) -> Bucket:
         """`rows` and `weights` are [trial, item, neighbour]."""
         start, count = int(rows[shown].min()), np.ptp(rows[shown]) + 1
         rows = np.where(shown[..., None], rows - start, 0)
@@ -118,7 +118,9 @@ class Bucket:
                     return found
                 return found + fill * jnp.expand_dims(padding, range(1, part.ndim))
 
-            return jax.tree.map(lambda a: a.astype(float), pool(*map(items, summaries, neutral)))
+            return jax.tree.map(
+                lambda a: a.astype(float), pool(*map(items, summaries, neutral, strict=True))
+            )
 
         numbers = self.width * sum(part[..., 0].size for part in summaries)
         cost = numbers * (1 if self.rows is None else self.rows.shape[1])

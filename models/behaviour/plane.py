@@ -74,7 +74,7 @@ class Plane(TrialByTrial):
             )
             return jax.vmap(lambda region: region.mass(normal_cdf))(found)
 
-        above = weights / weights.sum() @ jax.vmap(line)(jnp.asarray(offsets))
+        above = jnp.asarray(weights / weights.sum()) @ jax.vmap(line)(jnp.asarray(offsets))
         return between(1 - above) if decision.response.by_criteria else above
 
 

@@ -16,7 +16,7 @@ from ..generative.noises import normal_cdf, wrap
 from ..generative.program import Arguments, Program
 from ..generative.world import Values, World
 from ..inference.decision import Decision
-from ..numerics.compiling import computed_once, pytree, static
+from ..numerics.compiling import accelerated, computed_once, pytree, static
 from ..trials.design import Design, Levels, look_up
 from . import roots
 
@@ -24,7 +24,7 @@ FINEST = 4
 """The highest level of resolution. Level 0 is the coarsest."""
 
 MOST_TERMS_PER_GRADIENT = 1e6
-_BLOCK = 2**21
+_BLOCK, _ACCELERATOR_BLOCK = 2**21, 2**26
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Integrand:
     """The size of an item's typical decision variable: 1 for a log likelihood ratio."""
     resolution: int = 0
 
-    def at(self, resolution: int) -> "Integrand":
+    def at(self, resolution: int) -> Integrand:
         """Step 2 is far more accurate than Step 3 at one level, and stops one short of it."""
         decision = self.decision.refined(resolution=min(resolution, FINEST - 1))
         return dataclasses.replace(self, resolution=resolution, decision=decision)
@@ -122,7 +122,7 @@ class Route:
     """Whether it resolves criteria that merge, which can make very narrow modes."""
 
     @classmethod
-    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> "Route":
+    def plan(cls, integrand: Integrand, design: Design, reference: Levels) -> Route:
         """Prepare for distinct trials sorted by set size, whose parameters are near `reference`."""
         raise NotImplementedError
 
@@ -159,7 +159,7 @@ class Group:
     extra: Any
 
     @classmethod
-    def split(cls, design: Design, extra: Callable[[Design], Any] = lambda _: ()) -> list["Group"]:
+    def split(cls, design: Design, extra: Callable[[Design], Any] = lambda _: ()) -> list[Group]:
         sizes = np.unique(design.set_size)
         parts = [design.take(np.flatnonzero(design.set_size == size)) for size in sizes]
         return [cls(int(p.set_size[0]), p.stimuli, p.index, extra(p)) for p in parts]
@@ -221,7 +221,7 @@ def blockwise(f: Callable[[Any], Any], rows: Any, cost: int) -> Any:
 def in_blocks(f: Callable[[Any], Any], rows: Any, cost: int, axis: int) -> Any:
     """Apply `f` to blocks of rows, cut along `axis`, and join its results along their first."""
     count = jax.tree.leaves(rows)[0].shape[axis]
-    blocks = min(count, -(-count * cost // _BLOCK))
+    blocks = min(count, -(-count * cost // (_ACCELERATOR_BLOCK if accelerated() else _BLOCK)))
     if blocks == 1:
         return f(rows)
     which = np.minimum(np.arange(blocks * -(-count // blocks)), count - 1).reshape(blocks, -1)

@@ -40,10 +40,10 @@ class Experiment:
         """The most responses that any trial allows."""
         return self.response.width(self.design.set_size)
 
-    def take(self, rows: np.ndarray) -> "Experiment":
+    def take(self, rows: np.ndarray) -> Experiment:
         return replace(self, design=self.design.take(rows))
 
-    def general(self) -> "Experiment | None":
+    def general(self) -> Experiment | None:
         """The same without any shortcut; None if it takes none."""
         own, symmetric = self.integrand, self.symmetry.moved or self.symmetry.mirrored
         if self.route is Sobol and not (own.summed or own.on_lattice) and not symmetric:
@@ -51,7 +51,7 @@ class Experiment:
         plain = Integrand(own.world, own.decision, own.motor)
         return replace(self, integrand=plain, route=Sobol, symmetry=Symmetry())
 
-    def off_lattice(self) -> "Experiment":
+    def off_lattice(self) -> Experiment:
         return replace(self, integrand=replace(self.integrand, on_lattice=False))
 
     def behaviour(

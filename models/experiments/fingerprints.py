@@ -24,7 +24,7 @@ def fingerprint(function: Callable[..., Any], *arguments: Any) -> str:
     # Without the unused arguments, reading one in place of another would look the same.
     traced = jax.jit(function, keep_unused=True).trace(*arguments)
     found = hashlib.sha256(traced.lower().as_text().encode())
-    # Newer versions of JAX leave large constants out of the text.
+    # JAX leaves large constants out of the text.
     for constant in _constants(traced.jaxpr):
         found.update(np.asarray(constant).tobytes())
     return found.hexdigest()

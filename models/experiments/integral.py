@@ -31,7 +31,7 @@ class Accuracy(NamedTuple):
     enough: bool
 
     @classmethod
-    def of(cls, gaps: np.ndarray, trials: int) -> "Accuracy":
+    def of(cls, gaps: np.ndarray, trials: int) -> Accuracy:
         offset, distortion = float(gaps.mean()), float(gaps.std(ddof=1) if len(gaps) > 1 else 0)
         enough = distortion <= MOST_DISTORTION and abs(offset) <= max(1, np.sqrt(trials / 1000))
         return cls(offset, distortion, bool(enough))
@@ -67,7 +67,7 @@ class Integral:
         """[trial] from each task's."""
         return merged([term.task.rows for term in self.terms], [{"": p} for p in parts])[""]
 
-    def _with(self, terms: Iterable[Term]) -> "Integral":
+    def _with(self, terms: Iterable[Term]) -> Integral:
         return replace(self, terms=tuple(terms))
 
     def _every(self, levels: Levels) -> Levels:
@@ -77,7 +77,7 @@ class Integral:
     def responses(self) -> np.ndarray:
         return self._joined([term.response for term in self.terms])
 
-    def with_responses(self, responses: np.ndarray) -> "Integral":
+    def with_responses(self, responses: np.ndarray) -> Integral:
         return self._with(
             replace(term, response=responses[term.task.rows].astype(term.response.dtype))
             for term in self.terms
@@ -136,7 +136,7 @@ class Integral:
     def total(self) -> Total:
         return Total([(term.condensed(), term.picks) for term in self.terms], dict(self.fixed))
 
-    def compile(self) -> "Integral":
+    def compile(self) -> Integral:
         """Start on the code for `pointwise`, so that other work can overlap with that."""
         _ = [term.compiled for term in self.terms]
         return self
@@ -171,15 +171,15 @@ class Integral:
         low = self.log_likelihood(levels) < np.log(3 * self._joined(floors))
         return int(np.sum(low & ~self.continuous))
 
-    def finer(self, tasks: Sequence[bool] | None = None, step_2: bool = True) -> "Integral":
+    def finer(self, tasks: Sequence[bool] | None = None, step_2: bool = True) -> Integral:
         """The next resolution, of all tasks or of some."""
         pairs = zip(self.terms, tasks or [True] * len(self.terms), strict=True)
         return self._with(term.finer(step_2) if chosen else term for term, chosen in pairs)
 
-    def at(self, resolution: int) -> "Integral":
+    def at(self, resolution: int) -> Integral:
         return self._with(replace(term, resolution=resolution, inner=None) for term in self.terms)
 
-    def refined(self, finer: "Integral", draws: Sequence[Levels]) -> "Integral":
+    def refined(self, finer: Integral, draws: Sequence[Levels]) -> Integral:
         """As much of `finer` as matters at these draws: some tasks, and Step 2 only if needed."""
         open_ = np.array([not term.is_finest for term in self.terms])
 
@@ -198,7 +198,7 @@ class Integral:
                 terms[task] = cheaper.terms[task]
         return self._with(terms)
 
-    def settled(self, others: list[Levels]) -> "Integral":
+    def settled(self, others: list[Levels]) -> Integral:
         """With no posterior yet: fine enough for simulated data at typical and other values."""
         integral, rng = self.at(1), np.random.default_rng(0)
         for levels in (self.typical, *others):
@@ -224,7 +224,7 @@ class Integral:
                 raise ValueError(one.problem)
         return found
 
-    def without_shortcuts(self, found: Sequence[Agreement] | None = None) -> "Integral | None":
+    def without_shortcuts(self, found: Sequence[Agreement] | None = None) -> Integral | None:
         """With the general route for the tasks that disagreed, or for all. None if none has one."""
         terms = list(self.terms)
         for task, term in enumerate(self.terms):
@@ -232,7 +232,7 @@ class Integral:
                 terms[task] = term.without_shortcuts() or term
         return None if terms == list(self.terms) else self._with(terms)
 
-    def off_lattice(self) -> "Integral | None":
+    def off_lattice(self) -> Integral | None:
         """For when even the finest lattice is too coarse. None if no task is on one."""
         other = self._with(term.off_lattice() for term in self.terms)
         return None if other.terms == self.terms else other

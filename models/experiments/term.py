@@ -87,15 +87,15 @@ class Term:
     def has_quadrature(self) -> bool:
         return self.experiment.integrand.has_quadrature(example(self.experiment.design))
 
-    def finer(self, step_2: bool = True) -> "Term":
+    def finer(self, step_2: bool = True) -> Term:
         inner = None if self.inner is None else self.inner + step_2
         return replace(self, resolution=min(self.resolution + 1, FINEST), inner=inner)
 
-    def without_shortcuts(self) -> "Term | None":
+    def without_shortcuts(self) -> Term | None:
         plain = self.experiment.general()
         return None if plain is None else Term(self.task, plain, self.picks, self.response)
 
-    def off_lattice(self) -> "Term":
+    def off_lattice(self) -> Term:
         """Itself, or if it is on a lattice, the first resolution of a route that needs none."""
         if not isinstance(self.behaviour.route, Lattice):
             return self

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import jax
 import numpy as np
@@ -17,13 +17,13 @@ class Scale(float):
 
     centre: float
 
-    def __new__(cls, size: float, centre: float = 0.0) -> "Scale":
+    def __new__(cls, size: float, centre: float = 0.0) -> Scale:
         scale = super().__new__(cls, size)
         scale.centre = float(centre)
         return scale
 
 
-Prior: TypeAlias = dist.Distribution | Callable[[Scale], dist.Distribution]
+type Prior = dist.Distribution | Callable[[Scale], dist.Distribution]
 """A distribution, or a function from the stimuli's scale to one, so that units do not matter."""
 
 Domain = Literal["positive", "nonnegative", "probability", "real"]
@@ -62,7 +62,7 @@ class Parameter:
     """The value used in predictions when none is given. Fits leave the parameter free."""
 
     @classmethod
-    def of(cls, name: str, prior: "Prior | Parameter") -> "Parameter":
+    def of(cls, name: str, prior: Prior | Parameter) -> Parameter:
         """A parameter whose domain is read off its prior."""
         if isinstance(prior, Parameter):
             return prior
@@ -88,7 +88,7 @@ class Parameter:
         allowed, wording = _ALLOWED[self.domain]
         try:
             array = np.asarray(value, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"{name} must be a number, not {value!r}.") from None
         # Blank entries pad per-item arrays, and are checked against the set size later.
         wrong = ~(allowed(array) & np.isfinite(array)) & ~(np.isnan(array) & (array.ndim == 2))
@@ -158,7 +158,7 @@ def parse(name: str, text: str) -> dist.Distribution:
         if call.func.id.startswith("LKJ"):
             arguments[:1] = map(int, arguments[:1])  # its dimension
         return getattr(dist, call.func.id)(*arguments, **keywords)
-    except (AttributeError, SyntaxError, TypeError, ValueError):
+    except AttributeError, SyntaxError, TypeError, ValueError:
         raise ValueError(
             f"{name}: '{text}' is not a NumPyro distribution with valid numbers. Write it like"
             " LogNormal(1, 0.5), Beta(2, 20) or Uniform(0, 1)."

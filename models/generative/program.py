@@ -17,6 +17,7 @@ from numpyro.ops.provenance import eval_provenance
 
 from ..numerics.compiling import own_handlers
 from .noises import period_of
+from .settings import signature
 
 Arguments = Mapping[str, Any]
 """One trial's parameters and columns, each [] or [item], and `set_size`, a Python int."""
@@ -193,7 +194,7 @@ def any_value(_: str, distribution: Any) -> Array | None:
 
 @lru_cache
 def _parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(function).parameters
+    parameters = signature(function).parameters
     return {n: p for n, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
 
 

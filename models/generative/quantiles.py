@@ -73,7 +73,7 @@ def from_normal(distribution: Any, z: Array) -> Array:
         return _from_counts(distribution, z)
     try:
         return distribution.icdf(normal_cdf(z))
-    except (NotImplementedError, ImportError):
+    except NotImplementedError, ImportError:
         return _from_density(distribution, z)
 
 

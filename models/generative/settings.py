@@ -1,8 +1,16 @@
 """Checks of a model's settings, with messages that name the setting."""
 
+import inspect
+from annotationlib import Format
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
+
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """Its annotations stay text, for a user's may name types that only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.STRING)
 
 
 def one_of(setting: str, value: Any, *allowed: Any) -> None:

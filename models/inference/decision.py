@@ -37,7 +37,7 @@ class Decision:
     criteria: Program | None = None
     readout: Literal["mean", "map"] = "mean"
 
-    def refined(self, **changes: Any) -> "Decision":
+    def refined(self, **changes: Any) -> Decision:
         """This observer with other settings of its `Marginal`."""
         return replace(self, marginal=replace(self.marginal, **changes))
 

@@ -97,7 +97,7 @@ class Network:
         shape = tuple(len(self.values[parent]) for parent in self._parents[name])
         try:
             table = np.array(node["probabilities"], float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             table = np.zeros(())
         if table.ndim == 0 or table.shape[:-1] != shape:
             raise ValueError(
@@ -112,7 +112,7 @@ class Network:
             raise ValueError(f"Node '{name}' needs {table.shape[-1]} different names in values.")
 
     @classmethod
-    def read(cls, path: str | PathLike[str]) -> "Network":
+    def read(cls, path: str | PathLike[str]) -> Network:
         """From a BIF file, or a TOML or JSON file with one table per node."""
         parsers: dict[str, Any] = {".json": json.loads, ".bif": bif.nodes}
         return cls(parsers.get(Path(path).suffix.lower(), tomllib.loads)(decoded(Path(path))))

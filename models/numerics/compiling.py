@@ -9,22 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, cached_property, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import numpy as np
 import numpyro
 
-P = ParamSpec("P")
-R = TypeVar("R")
-
 _HANDLERS = threading.RLock()
 
-# On the CPU the classic emitter compiles twice as fast, and its code runs as fast.
-_CLASSIC = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 # Library kernels cost more to call than they save on arrays this small.
 _REPEATED = {
-    **_CLASSIC,
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_experimental_ynn_fusion_type": "",
 }
@@ -41,7 +35,7 @@ def static() -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))
-def pytree(cls: type[R]) -> type[R]:
+def pytree[R](cls: type[R]) -> type[R]:
     """A frozen dataclass that passes through `jit`, so equal shapes share compiled code."""
     return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
 
@@ -51,7 +45,7 @@ def accepted(options: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
     """The compiler options that this JAX knows. They only save time, and some are experimental."""
     try:
         jax.jit(lambda: 0).lower().compile(dict(options))
-    except (jax.errors.JaxRuntimeError, ValueError):
+    except jax.errors.JaxRuntimeError, ValueError:
         return {k: v for one in options if len(options) > 1 for k, v in accepted((one,)).items()}
     return dict(options)
 
@@ -122,7 +116,7 @@ def computed_once(x: jax.Array) -> jax.Array:
 computed_once.defjvp(lambda primals, tangents: (computed_once(*primals), tangents[0]))
 
 
-def in_double(function: Callable[P, R]) -> Callable[P, R]:
+def in_double[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Run in float64 without touching JAX's global setting. Return NumPy, not JAX, arrays."""
 
     @wraps(function)
@@ -190,12 +184,12 @@ def workers() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores())
 
 
-def in_parallel(function: Callable[..., R], jobs: Iterable[Any]) -> list[R]:
+def in_parallel[R](function: Callable[..., R], jobs: Iterable[Any]) -> list[R]:
     """Map over the cores. Compiled code releases the interpreter's lock, so threads suffice."""
     return list(workers().map(in_double(function), jobs))
 
 
-def outside_traces(function: Callable[[], R]) -> R:
+def outside_traces[R](function: Callable[[], R]) -> R:
     """Run now, even under a caller's `jit`. JAX keeps its traces apart for each thread."""
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(in_double(function)).result()

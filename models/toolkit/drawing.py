@@ -21,9 +21,7 @@ _ROLES = {
 
 
 @in_double
-def graph(
-    model: Observer | Callable[..., Any] | Mapping[str, Any], **settings: Hashable
-) -> "Figure":
+def graph(model: Observer | Callable[..., Any] | Mapping[str, Any], **settings: Hashable) -> Figure:
     """The graph of an observer's program or of a network, as a Matplotlib figure.
 
     Round nodes are random, square ones deterministic. A double border means one node per item.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..generative.noises import wrap
-from ..generative.settings import number
+from ..generative.settings import number, signature
 from ..trials import columns
 from ..trials.displays import UNPLACED, Displays, set_sizes
 from ..trials.views import View, named
@@ -30,7 +30,7 @@ class Search:
     shared: bool
 
     @classmethod
-    def of(cls, target: Any, distractor: Any, spread: Any, shared: bool, period: Any) -> "Search":
+    def of(cls, target: Any, distractor: Any, spread: Any, shared: bool, period: Any) -> Search:
         period = None if period is None else number("period", period, positive=True)
         spread = None if spread is None else number("spread", spread, positive=True)
         if isinstance(distractor, str):
@@ -197,7 +197,7 @@ class RelativeRule:
 
     @property
     def __signature__(self) -> inspect.Signature:
-        own = inspect.signature(self.rule).parameters
+        own = signature(self.rule).parameters
         wanted = {"target": inspect.Parameter("target", inspect.Parameter.KEYWORD_ONLY)}
         wanted |= {
             n: p.replace(kind=p.KEYWORD_ONLY)
@@ -209,7 +209,7 @@ class RelativeRule:
     def __call__(self, **values: Any) -> Any:
         for name in sorted(values.keys() & {"distractor", "measurement", "target"}):
             values[name] = self.search._offset(values[name] - values["target"])
-        own = inspect.signature(self.rule).parameters
+        own = signature(self.rule).parameters
         return self.rule(**{name: value for name, value in values.items() if name in own})
 
 

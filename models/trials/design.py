@@ -17,7 +17,7 @@ class Varying(NamedTuple):
     index: np.ndarray  # type: ignore[assignment]
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Varying":
+    def of(cls, values: np.ndarray) -> Varying:
         levels, index = np.unique(values, return_inverse=True)
         return cls(levels.astype(float), index.reshape(values.shape))
 
@@ -38,7 +38,7 @@ class Design:
         """Which items are on the display: [trial, item]."""
         return np.arange(self.set_size.max()) < self.set_size[:, None]
 
-    def take(self, rows: np.ndarray) -> "Design":
+    def take(self, rows: np.ndarray) -> Design:
         """These trials, with no more padding than they need."""
         width = self.set_size[rows].max()
 
@@ -47,7 +47,7 @@ class Design:
 
         return Design(self.set_size[rows], cut(self.stimuli), cut(self.index))
 
-    def sorted(self) -> "Design":
+    def sorted(self) -> Design:
         """The same trials with each display's items in a standard order."""
         arrays = [a for a in (*self.stimuli.values(), *self.index.values()) if a.ndim > 1]
         order = np.lexsort([*arrays, ~self.shown])
@@ -59,7 +59,7 @@ class Design:
 
         return Design(self.set_size, reorder(self.stimuli), reorder(self.index))
 
-    def distinct(self) -> tuple["Design", np.ndarray]:
+    def distinct(self) -> tuple[Design, np.ndarray]:
         """Each kind of trial once, in order of set size, and where each trial went: [trial]."""
         arrays = [*self.stimuli.values(), *self.index.values()]
         first, inverse = distinct_rows(
@@ -78,7 +78,7 @@ class Design:
             found.append(trial[first[spaced]])
         return np.unique(np.concatenate(found))
 
-    def padded(self, grain: int) -> tuple["Design", np.ndarray]:
+    def padded(self, grain: int) -> tuple[Design, np.ndarray]:
         """Trials in order of set size, each size's last repeated up to a round number.
 
         Also returns where each trial went: [trial].

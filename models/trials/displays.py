@@ -26,7 +26,7 @@ class Displays:
     """[trial, item]: the column, from 0, of a trial's first, second … item. Blanks are skipped."""
 
     @classmethod
-    def of(cls, trials: pd.DataFrame, stimuli: Iterable[str], sized: bool) -> "Displays":
+    def of(cls, trials: pd.DataFrame, stimuli: Iterable[str], sized: bool) -> Displays:
         """`sized` says whether the model needs a set size even without numbered stimuli."""
         names = [name for name in stimuli if columns.numbered(trials, name)]
         if not names:

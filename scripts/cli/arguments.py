@@ -66,7 +66,7 @@ def value(text: str) -> Any:
     for convert in (lambda t: words[t.lower()], int, float):
         try:
             return convert(text)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             continue
     return text
 

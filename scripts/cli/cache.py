@@ -5,6 +5,7 @@ import re
 import time
 import zlib
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 
 MOST_BYTES = 500 * 2**20
@@ -30,15 +31,11 @@ def tidy(folder: Path, bounded: bool) -> None:
 
 
 def _damaged(file: Path) -> bool:
-    """JAX packs entries with Zstandard where Python has it, and else with zlib."""
+    """JAX packs entries with Zstandard, or with zlib if Python was built without it."""
     packed = file.read_bytes()
     try:
-        if packed.startswith(_ZSTANDARD):
-            import pyarrow
-
-            pyarrow.input_stream(pyarrow.py_buffer(packed), compression="zstd").read()
-        else:
-            zlib.decompress(packed)
-    except (zlib.error, OSError):
+        codec = import_module("compression.zstd") if packed.startswith(_ZSTANDARD) else zlib
+        codec.decompress(packed)
+    except Exception:  # each codec has an error of its own
         return True
     return False

@@ -99,8 +99,8 @@ def fit(
 
 
 def _fit(
-    candidate: "Candidate",
-    trials: "pd.DataFrame",
+    candidate: Candidate,
+    trials: pd.DataFrame,
     out: Path,
     report: bool,
     overwrite: bool,
@@ -131,9 +131,7 @@ def _fit(
         raise typer.Exit(a.UNTRUSTWORTHY)
 
 
-def _fit_several(
-    planned: list["Job"], goal: "Goal", out: Path, report: bool, overwrite: bool
-) -> bool:
+def _fit_several(planned: list[Job], goal: Goal, out: Path, report: bool, overwrite: bool) -> bool:
     """Save each subject's fit as it ends, and skip those that an unfinished run has saved."""
     from ...fitting import entry, loading, results
     from ...fitting.storage import disk, folders
@@ -167,7 +165,7 @@ def _fit_several(
     return converged and not failures
 
 
-def _show(result: "Fit", truth: dict[str, float] | None) -> None:
+def _show(result: Fit, truth: dict[str, float] | None) -> None:
     from ...fitting import display
 
     table = result.summary("group").drop(columns="median")

@@ -124,7 +124,7 @@ def graph(
 
 
 def print_table(
-    table: "pd.DataFrame", source: "pd.DataFrame | None" = None, each_trial: bool = True
+    table: pd.DataFrame, source: pd.DataFrame | None = None, each_trial: bool = True
 ) -> None:
     """`source` has the trials that were read for it."""
     from ...data import people

@@ -1,7 +1,6 @@
 """Turn what is typed on the command line into a model, parameter values and priors."""
 
 import difflib
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -67,7 +66,7 @@ def _setting(name: str, model: models.Model, key: str, value: Any) -> Any:
         raise _lacks(name, model, key)
     if isinstance(value, str) and ".py:" in value:
         return from_file(value)
-    declared = inspect.signature(type(model).__init__).parameters
+    declared = models.settings.signature(type(model).__init__).parameters
     by_name = key in declared and type(model) is not models.Observer or type(model) is models.Joint
     if key in ("rule", "beliefs") and isinstance(value, str | int | float | tuple) and not by_name:
         raise ValueError(
@@ -172,7 +171,9 @@ def network(name: str, settings: Mapping[str, Any]) -> Any:
     else:
         found = models.NETWORKS.get(name) or from_file(name)
     found = models.Network(found) if isinstance(found, Mapping) else found
-    for key in sorted(settings.keys() - (known := inspect.signature(found).parameters).keys()):
+    for key in sorted(
+        settings.keys() - (known := models.settings.signature(found).parameters).keys()
+    ):
         raise ValueError(
             f"{name} has no setting '{key}'. Its settings are: {', '.join(known) or 'none'}."
             " Evidence goes in --given."

@@ -61,7 +61,7 @@ def with_options(command: Callable[..., None]) -> Callable[..., None]:
     return collected
 
 
-def read(sources: list[str], reading: Reading) -> "pd.DataFrame":
+def read(sources: list[str], reading: Reading) -> pd.DataFrame:
     """The trials in files or in a public data set."""
     from ... import data
 

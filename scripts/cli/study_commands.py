@@ -169,7 +169,7 @@ def _rivals(
     priors: list[str],
     factors: list[str],
     quantities: Sequence[str] = (),
-) -> dict[str, "Candidate"]:
+) -> dict[str, Candidate]:
     levels = {
         name: {level: a.value(level) for level in map(str.strip, re.split(r",(?![^()]*\))", text))}
         for name, text in a.assignments("--factor", factors).items()
@@ -181,9 +181,7 @@ def _rivals(
     return options.merged({name: options.rivals(name, *typed, derived) for name in names})
 
 
-def _of_saved(
-    paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool
-) -> "Study":
+def _of_saved(paths: list[str], own: list[str], out: Path, report: bool, overwrite: bool) -> Study:
     from ... import fitting
     from ...fitting.regression.formulas import Stored
     from ...fitting.studies import study_folder
@@ -211,7 +209,7 @@ def _study(candidates: Any, trials: Any, out: Path, **options: Any) -> None:
         _finish(fitting.study(candidates, trials, out, **options), out, options["report"])
 
 
-def _finish(found: "Study", out: Path, report: bool) -> None:
+def _finish(found: Study, out: Path, report: bool) -> None:
     typer.echo(f"\n{found!r}\n\nSaved in {out}" + ": open report.html." * report)
     if not found.trustworthy:
         raise typer.Exit(a.UNTRUSTWORTHY)

@@ -48,8 +48,8 @@ _KINDS = {
 class Plan(NamedTuple):
     """What a study file asks for."""
 
-    candidates: dict[str, "Candidate"]
-    trials: "pd.DataFrame"
+    candidates: dict[str, Candidate]
+    trials: pd.DataFrame
     out: Path
     options: dict[str, Any]
     """For `fitting.study`."""

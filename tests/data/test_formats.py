@@ -39,10 +39,9 @@ def titled_workbook(table, path):
 
 
 def save_matlab(path, variables, version):
-    with pd.option_context("future.infer_string", True):  # which its import would set for good
-        import matio
+    import matio
 
-        matio.save_to_mat(path, variables, version=version)
+    matio.save_to_mat(path, variables, version=version)
 
 
 def vectors(table):

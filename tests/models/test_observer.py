@@ -237,3 +237,14 @@ def test_a_fingerprint_covers_a_large_table_inside_a_compiled_helper():
         return fingerprint(lambda i: jax.jit(lambda j: jnp.asarray(table)[j])(i), 3)
 
     assert of(1) == of(1) != of(2)
+
+
+def test_annotations_may_name_types_that_were_never_imported():
+    def world(sigma: Unknown):  # noqa: F821
+        category = numpyro.sample("category", dist.Bernoulli(0.5))
+        numpyro.sample(
+            "measurement", dist.Normal(numpyro.deterministic("stimulus", category), sigma)
+        )
+
+    model = models.Observer(world, "category", {"sigma": dist.LogNormal(0, 1)})
+    assert model.d(2.0, sigma=1) == pytest.approx(1.5)
