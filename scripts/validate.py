@@ -431,6 +431,21 @@ def adler_joint(folder: Path, subject: str = "s01") -> pd.DataFrame:
     return fit.summary()
 
 
+def zhou_modes(folder: Path) -> pd.DataFrame:
+    """An observer of the offset alone, whose posterior holds two accounts of one subject."""
+    trials = read(folder, "zhou2020_collinearity").query("subject == 's01'")
+    trials = trials[["eccentricity", "offset", "response"]].rename(columns={"offset": "stimulus"})
+    model = models.Classification(means=(0, 0), sds=(0.68, 1e-3))
+    fit = fitting.fit(model, trials, "sigma ~ 0 + C(eccentricity)", progress=False)
+    draws = fit.idata["posterior"].to_dataset().isel(eccentricity=0, drop=True).to_dataframe()
+    each = fit.idata["log_likelihood"]["response"].to_numpy().reshape(len(draws), -1)
+    sharp, rows = (draws.sigma < 0.12).to_numpy(), {}
+    for name, own in {"sharp": sharp, "broad": ~sharp, "both": sharp | ~sharp}.items():
+        scores = {"log-likelihood": np.median(each[own].sum(1)), "p": each[own].var(0).sum()}
+        rows[name] = {"share": own.mean(), **draws[own].median(), **scores}
+    return pd.DataFrame(rows).T
+
+
 def calibrated(name: str) -> Any:
     """Simulation-based calibration on simulated designs of 600 trials."""
     model, search = models.ZOO[name](), name == "visual-search"  # type: ignore[call-arg]
@@ -457,7 +472,7 @@ def classification_calibration(_: Path) -> pd.DataFrame:
 
 STUDIES = [mihali2020, mazyar2013, acerbi2018, acerbi2012, adler2018, adler_modes,
            adler_models, dobs2017, liu, mazyar_joint, adler_joint,
-           search_calibration, classification_calibration]  # fmt: skip
+           zhou_modes, search_calibration, classification_calibration]  # fmt: skip
 
 if __name__ == "__main__":
     for study in STUDIES:

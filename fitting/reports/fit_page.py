@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from ..diagnostics import verdict
 from ..regression.variables import labelled_draws
+from ..storage.notes import in_words
 from ..storage.record import Record
 from . import pages, plots, study_plots
 
@@ -30,6 +31,7 @@ def page(
         "fit.html",
         fit=fit,
         notes=fit.notes,
+        settings=in_words(fit.notes.settings),
         account=verdict.account(fit.notes),
         rows=group.to_dict("index"),
         members=members.to_dict("index"),

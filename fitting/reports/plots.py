@@ -42,7 +42,8 @@ def checks(table: pd.DataFrame, rows: str | None = None) -> Figure:
     figure, panels = grid(len(groups), min(across, 4), (3.4, 2.9) if rows else (3.7, 3.3))
     for panel, (key, own) in zip(panels, groups, strict=True):
         draw_check(panel, own)
-        if title := ": ".join(map(str, key[:-2])):
+        if key[:-2]:
+            title = ": ".join(filter(None, [*map(str, key[:-2]), panel.get_title() * (not rows)]))
             panel.set_title(literal(title), fontsize="medium")
     return figure
 

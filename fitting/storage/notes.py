@@ -1,6 +1,7 @@
 """Notes on how a fit was made, which are stored with its draws."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -37,6 +38,18 @@ def settings(model: Model) -> dict[str, Any]:
         return f"<{getattr(value, '__name__', type(value).__name__)}>"
 
     return json.loads(json.dumps(model.arguments, default=plain))
+
+
+def in_words(given: Mapping[str, Any]) -> str:
+    """Stored `settings` as text, with a clause for each task of a joint model."""
+    if isinstance(tasks := given.get("tasks"), Mapping) and "by" in given:
+        each = (
+            f"{name}: {one['model']} ({in_words(one['settings'])})" for name, one in tasks.items()
+        )
+        return f"by {given['by']}; {'; '.join(each)}"
+    return ", ".join(
+        f"{name}={value}" for name, value in given.items() if value not in (None, [], {})
+    )
 
 
 @dataclass(frozen=True)

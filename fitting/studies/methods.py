@@ -5,7 +5,7 @@ from typing import Any
 
 from ..history import clauses
 from ..results import Fit
-from ..storage.notes import settings, versions
+from ..storage.notes import in_words, settings, versions
 
 
 def paragraph(study: Any) -> str:
@@ -55,8 +55,7 @@ def _range(values: Iterable[int]) -> str:
 def _model(name: str, study: Any) -> str:
     candidate = study.candidates[name]
     fits = [fit for own, _, fit in study.each() if own == name]
-    own = settings(candidate.model).items()
-    listed = ", ".join(f"{key}={value}" for key, value in own if value not in (None, [], {}))
+    listed = in_words(settings(candidate.model))
     text = f"Model “{name}” was the {candidate.model.name} observer ({listed})"
     if candidate.terms:
         text += ", with " + " and ".join(f"{n} ~ {terms}" for n, terms in candidate.terms.items())

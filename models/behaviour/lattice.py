@@ -47,7 +47,8 @@ class Lattice(Route):
 
     @staticmethod
     def suits(design: Design) -> bool:
-        """Whether enough of these distinct trials share each lattice."""
+        """Whether enough distinct trials would share each lattice."""
+        design, _ = design.distinct()
         cells, _ = distinct_rows(list(design.index.values()))
         return not np.ptp(design.set_size) and len(design) >= _LEAST_SHARING * len(cells)
 

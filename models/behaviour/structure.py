@@ -27,6 +27,7 @@ from .crossings import Crossings
 from .estimates import Estimates, TabulatedEstimates
 from .evidence import offset
 from .items import Items
+from .lattice import Lattice
 from .linear import Linear
 from .plane import Plane
 from .probes import PROBES, TOLERANCE, Probes, gap_between, make_probes
@@ -163,7 +164,7 @@ def choose(
         decision.rule is None and decision.readout == "mean" and not decision.response.by_scores
     )
     on_line = integrand.period is None and decision.period is None
-    on_lattice = smooth and on_line and exact_noise and count == 2
+    on_lattice = smooth and on_line and exact_noise and count == 2 and Lattice.suits(design)
     return general, replace(integrand, summed="summed" in holds, on_lattice=on_lattice), symmetry
 
 

@@ -66,7 +66,7 @@ class Experiment:
         design, kind = (design.sorted() if exchangeable else design).distinct()
         # For a choice the other routes are finer, but too slow to sample with.
         shared = self.integrand.on_lattice and (sloped or self.response.continuous)
-        method = Lattice if shared and Lattice.suits(design) else self.route
+        method = Lattice if shared else self.route
         design, place = design.padded(method.grain if resolution < FINEST else 1)
         if inner is None:
             # Step 2 is far more accurate than Step 3, so it goes further only if the check asks.

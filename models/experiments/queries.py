@@ -23,12 +23,12 @@ from ..trials.displays import MOST_ITEMS
 from .definition import Definition
 from .fingerprints import check_unchanged
 from .posterior_check import IMPOSSIBLE, UNRESOLVED, Posteriors
+from .settling import remember, settle
 
 _CHEAP_TERMS, _MOST_TERMS = 1e5, 1e8
 """For one measurement."""
 _SETTLED, _UNSETTLED = 3e-4, 1e-2
 """Changes in a log probability, or in an estimate over the posterior's SD."""
-_MOST_REMEMBERED = 1024
 _PASSED: dict[Any, int] = {}
 """The level at which each model and shape of query has matched the reference."""
 
@@ -184,24 +184,21 @@ def _settled(
     def matches() -> bool:
         return posteriors is None or posteriors.match(_named(found))
 
-    rows = every = np.arange(len(next(iter(seen.values()))))
-    found, change = answer(resolution, rows), np.zeros(0)
+    def step(resolution: int, rows: np.ndarray, old: Values) -> tuple[Any, Any, Any]:
+        change = _change(decision, quantity, old[quantity], finer := answer(resolution, rows))
+        return finer, change, ~(change < _SETTLED)
+
+    found = answer(resolution, np.arange(len(next(iter(seen.values())))))
     if np.any(found.get("log_evidence", 0) < OUTSIDE):
         raise ValueError(IMPOSSIBLE)
-    while resolution < finest and (len(rows) or not matches()):
-        resolution, rows = resolution + 1, rows if len(rows) else every
-        finer = answer(resolution, rows)
-        change = _change(decision, quantity, found[quantity][rows], finer)
-        for name, values in finer.items():
-            found[name][rows] = values
-        rows = rows[~(change < _SETTLED)]
+    _, change, resolution = settle(found, step, resolution, finest)
+    while resolution < finest and not matches():
+        _, change, resolution = settle(found, step, resolution, finest)
     if np.isnan(found[quantity]).any():
         raise ValueError("The posterior is not a number. Check the program's arguments.")
     if not (np.all(change < _UNSETTLED) and matches()):
         raise ValueError(UNRESOLVED)
-    if len(_PASSED) >= _MOST_REMEMBERED:
-        _PASSED.clear()
-    _PASSED.setdefault(key, resolution - 1)
+    remember(_PASSED, key, _PASSED.get(key, resolution - 1))
     return found[quantity]
 
 

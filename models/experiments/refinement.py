@@ -18,6 +18,7 @@ from ..numerics.compiling import jit_for
 from ..trials.design import Levels
 from .checking import Check
 from .experiment import Experiment
+from .settling import remember, settle
 
 _UNSETTLED = 0.005
 """The most that a probability may still change at the finest level."""
@@ -27,7 +28,6 @@ _ESTIMATE_SETTLED, _ESTIMATE_UNSETTLED = 1e-3, 3e-3
 _SETTLED_ON_AVERAGE = 0.002
 _RECOUNTED = FINEST + 1
 """The level of a trial that its own route left unsettled, and the general route counted."""
-_MOST_REMEMBERED = 1024
 _STRICT_TERMS, _STRICT_WORK = 3e4, 3e7
 """For one posterior on each row, and for the last level: how far `Quantity.finer` is pursued."""
 _PASSED: dict[Any, tuple[int, int]] = {}
@@ -189,34 +189,30 @@ def for_simulation(experiment: Experiment, parameters: Levels) -> Experiment:
 def refine(
     experiment: Experiment, quantity: Quantity, start: int = 1, tolerance: float = 0.0
 ) -> Settled:
-    """Work each trial out at finer and finer levels, until its result stops changing."""
-    rows = np.arange(len(experiment.design))
-    resolution = max(start, experiment.integrand.resolution, experiment.coarsest)
-    resolutions, estimating = (
-        np.full(len(rows), FINEST),
-        experiment.response.continuous,
-    )
-    result = np.array(quantity.evaluate(experiment.behaviour(resolution), rows))
-    terms, change = (
-        experiment.integrand.at(1).terms(example(experiment.design)),
-        np.zeros(len(rows)),
-    )
-    while len(rows) and resolution < FINEST:
-        resolution += 1
+    """Work each trial out at finer and finer resolutions, until its result stops changing."""
+    estimating = experiment.response.continuous
+    terms = experiment.integrand.at(1).terms(example(experiment.design))
+
+    def step(resolution: int, rows: np.ndarray, old: np.ndarray) -> tuple[Any, Any, Any]:
         behaviour = experiment.take(rows).behaviour(resolution)
-        finer = quantity.evaluate(behaviour, rows)
-        enough = max(tolerance, behaviour.route.tolerance)
+        finer, enough = (
+            quantity.evaluate(behaviour, rows),
+            max(tolerance, behaviour.route.tolerance),
+        )
         enough = min(enough, _ESTIMATE_SETTLED) if estimating else enough
         with np.errstate(all="ignore"):
-            change = quantity.change(result[rows], finer)
-            going = ~(change < enough)
+            going = ~((change := quantity.change(old, finer)) < enough)
             if quantity.finer is not None:
-                strict = ~(quantity.finer(result[rows], finer) < enough)
+                strict = ~(quantity.finer(old, finer) < enough)
                 cheap = strict.mean() * behaviour.route.work <= _STRICT_WORK
                 going |= strict & cheap & (strict.sum() * terms <= _STRICT_TERMS)
-        resolutions[rows[~going]] = resolution - 1
-        result[rows], rows, change = finer, rows[going], change[going]
+        return finer, change, going
 
+    first = max(start, experiment.integrand.resolution, experiment.coarsest)
+    result = np.array(
+        quantity.evaluate(experiment.behaviour(first), np.arange(len(experiment.design)))
+    )
+    resolutions, change, _ = settle(result, step, first, FINEST)
     if estimating and not np.all(change < _ESTIMATE_UNSETTLED):
         if experiment.integrand.on_lattice:  # the estimate is too steep for its nodes
             return refine(experiment.off_lattice(), quantity, start, tolerance)
@@ -225,7 +221,7 @@ def refine(
             " mean and an SD, or it may pile up at one value, where it has a density only with"
             " some motor_noise."
         )
-    rows = rows[~(change < max(tolerance, _UNSETTLED))]
+    rows = np.flatnonzero(~(change < max(tolerance, _UNSETTLED)))
     if len(rows) and experiment.route is not Sobol:
         resolutions[rows] = _RECOUNTED
         result[rows] = quantity.evaluate(_at(experiment.take(rows), _RECOUNTED), rows)
@@ -271,9 +267,7 @@ def _checked(
     ways = [experiment, *filter(None, [general]), replace(general or experiment, coarsest=FINEST)]
     for number, way in list(enumerate(ways))[first:]:
         if (found := attempt(way, check)) is not None:
-            if len(_PASSED) >= _MOST_REMEMBERED:
-                _PASSED.clear()
-            _PASSED[key] = resolution, number
+            remember(_PASSED, key, (resolution, number))
             return found
     raise ValueError(_DISAGREES)
 

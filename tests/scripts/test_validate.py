@@ -8,6 +8,11 @@ import validate
 from observerzoo import models
 
 
+def test_five_audiovisual_tasks_give_the_authors_log_likelihood(real_data):
+    (row,) = validate.liu_gaps(real_data, ["s01"]).to_dict("records")
+    assert row["our nll"] == pytest.approx(row["nll"], abs=2)
+
+
 def test_mihali_detection_log_likelihoods(real_data):
     gaps = validate.mihali_gaps(real_data, "detection").gap.abs()
     assert len(gaps) == 34 and gaps.mean() <= 1 and gaps.max() <= 3
